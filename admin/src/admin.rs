@@ -1,0 +1,52 @@
+use backstop_backend::Backend;
+use backstop_job::{QueueSettings, Result, Settings};
+use backstop_ledger::{Ledger, known_queues};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// The operations on a deployment's queues.
+#[derive(Clone)]
+pub struct Admin {
+    backend: Backend,
+    settings: Settings,
+    assumed: BTreeSet<String>,
+}
+
+impl Admin {
+    /// For the queues that producers and workers have used.
+    pub fn new(backend: Backend) -> Self {
+        Self::with_settings(backend, Settings::default())
+    }
+
+    /// For those, and the queues that a settings file names.
+    pub fn with_settings(backend: Backend, settings: Settings) -> Self {
+        Self { backend, assumed: settings.queue_names().map(String::from).collect(), settings }
+    }
+
+    /// Also covers this queue when the store does not list it, as after a wipe with no worker running.
+    pub fn assuming(mut self, queue: impl Into<String>) -> Self {
+        self.assumed.insert(queue.into());
+        self
+    }
+
+    /// The names of the queues, in order.
+    pub async fn queues(&self) -> Result<Vec<String>> {
+        let mut queues = self.assumed.clone();
+        queues.extend(known_queues(&self.backend).await?);
+        Ok(queues.into_iter().collect())
+    }
+
+    /// Deletes a queue with all its jobs, results and dead letters.
+    pub async fn delete_queue(&self, queue: &str) -> Result<()> {
+        self.ledger(queue)?.destroy().await
+    }
+
+    fn ledger(&self, queue: &str) -> Result<Arc<Ledger>> {
+        Ok(Ledger::new(&self.backend, queue, self.settings.queue(queue, QueueSettings::default())?))
+    }
+
+    /// A queue's ledger, with its indexes rebuilt if the store has lost them.
+    pub(crate) async fn restored(&self, queue: &str) -> Result<Arc<Ledger>> {
+        let ledger = self.ledger(queue)?;
+        ledger.restore().await.map(|()| ledger)
+    }
+}

@@ -1,0 +1,9 @@
+//! The backend that needs no server. It keeps the same contract, on tokio's clock.
+
+mod broker;
+mod cache;
+mod shelf;
+mod store;
+
+pub(crate) use broker::MemoryBroker;
+pub(crate) use store::MemoryStore;

@@ -1,0 +1,144 @@
+use super::link::{DEADLINE, Link};
+use backstop_job::{Error, Result};
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
+use lapin::{BasicProperties, Channel, Confirmation, options::BasicPublishOptions};
+use std::{collections::VecDeque, pin::pin, sync::Arc};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep},
+};
+
+/// Messages that may await their confirms at once.
+const WINDOW: usize = 2000;
+const PERSISTENT: u8 = 2;
+
+/// Publishes to one queue, through a sliding window of confirms that all callers share.
+#[derive(Clone)]
+pub(super) struct Publisher(mpsc::UnboundedSender<Request>);
+
+struct Request {
+    messages: Vec<Bytes>,
+    confirmed: usize,
+    reply: oneshot::Sender<Vec<Result<()>>>,
+}
+
+impl Request {
+    fn finish(self, rest: Result<()>) {
+        let mut confirms = vec![Ok(()); self.confirmed];
+        confirms.resize(self.messages.len(), rest);
+        _ = self.reply.send(confirms);
+    }
+}
+
+/// Why a channel was given up.
+enum Break {
+    /// The connection dropped or the queue was deleted: a new channel may well work at once.
+    Lost(Error),
+    Stalled(Error),
+}
+
+impl Publisher {
+    pub fn start(link: Arc<Link>, queue: String) -> Self {
+        let (sender, requests) = mpsc::unbounded_channel();
+        tokio::spawn(Window { link, queue, requests, open: VecDeque::new(), may_resend: true }.run());
+        Self(sender)
+    }
+
+    pub async fn publish(&self, messages: Vec<Bytes>) -> Vec<Result<()>> {
+        let count = messages.len();
+        if count == 0 {
+            return Vec::new();
+        }
+        let (reply, confirms) = oneshot::channel();
+        _ = self.0.send(Request { messages, confirmed: 0, reply });
+        confirms.await.unwrap_or_else(|_| vec![Err(Error::Unavailable("the publisher has stopped".into())); count])
+    }
+}
+
+struct Window {
+    link: Arc<Link>,
+    queue: String,
+    requests: mpsc::UnboundedReceiver<Request>,
+    /// Requests that are not wholly confirmed, oldest first.
+    open: VecDeque<Request>,
+    /// Unconfirmed messages get one more channel, and no more until one is confirmed.
+    may_resend: bool,
+}
+
+impl Window {
+    async fn run(mut self) {
+        loop {
+            if self.open.is_empty() {
+                let Some(request) = self.requests.recv().await else { return };
+                self.open.push_back(request);
+                self.may_resend = true;
+            }
+            match self.publish_on_new_channel().await {
+                Ok(()) => return,
+                Err(Break::Lost(_)) if self.may_resend => self.may_resend = false,
+                Err(Break::Lost(error) | Break::Stalled(error)) => {
+                    let queued = std::iter::from_fn(|| self.requests.try_recv().ok());
+                    self.open.drain(..).chain(queued).for_each(|request| request.finish(Err(error.clone())));
+                }
+            }
+        }
+    }
+
+    /// Confirms are read strictly in order, and the first bad one ends the channel. lapin may pin a
+    /// returned message on an earlier publish, so no later confirm could be trusted.
+    async fn publish_on_new_channel(&mut self) -> Result<(), Break> {
+        let channel = self.link.channel_to(&self.queue).await.map_err(Break::Stalled)?;
+        self.link.within_deadline(channel.confirm_select(Default::default())).await.map_err(Break::Stalled)?;
+        let unconfirmed = |request: &Request| request.messages[request.confirmed..].to_vec();
+        let mut unsent: VecDeque<Bytes> = self.open.iter().flat_map(unconfirmed).collect();
+        let (link, queue) = (Arc::clone(&self.link), self.queue.clone());
+        let mut in_flight = FuturesOrdered::new();
+        let mut silence = pin!(sleep(DEADLINE));
+        loop {
+            let room = (WINDOW - in_flight.len()).min(unsent.len());
+            in_flight.extend(unsent.drain(..room).map(|message| send(&channel, &queue, message)));
+            tokio::select! {
+                biased;
+                Some(first) = in_flight.next() => {
+                    let ready = std::iter::from_fn(|| in_flight.next().now_or_never().flatten());
+                    for confirm in std::iter::once(first).chain(ready) {
+                        self.confirm_next(confirm.map_err(|error| Break::Lost(link.error(error)))?)?;
+                    }
+                    silence.as_mut().reset(Instant::now() + DEADLINE);
+                }
+                () = &mut silence, if !self.open.is_empty() => {
+                    let cause = format!("no confirm in {DEADLINE:?} (is it in a memory or disk alarm?)");
+                    return Err(Break::Stalled(link.error(cause)));
+                }
+                request = self.requests.recv() => {
+                    let Some(request) = request else { return Ok(()) };
+                    if self.open.is_empty() {
+                        silence.as_mut().reset(Instant::now() + DEADLINE);
+                    }
+                    unsent.extend(unconfirmed(&request));
+                    self.open.push_back(request);
+                }
+            }
+        }
+    }
+
+    fn confirm_next(&mut self, confirmation: Confirmation) -> Result<(), Break> {
+        if confirmation != Confirmation::Ack(None) {
+            return Err(Break::Lost(self.link.error(format!("queue {} did not take the message", self.queue))));
+        }
+        self.may_resend = true;
+        let oldest = self.open.front_mut().expect("each message in flight has an open request");
+        oldest.confirmed += 1;
+        if oldest.confirmed == oldest.messages.len() {
+            self.open.pop_front().into_iter().for_each(|request| request.finish(Ok(())));
+        }
+        Ok(())
+    }
+}
+
+async fn send(channel: &Channel, queue: &str, message: Bytes) -> lapin::Result<Confirmation> {
+    let mandatory = BasicPublishOptions { mandatory: true, ..Default::default() };
+    let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
+    channel.basic_publish("".into(), queue.into(), mandatory, &message, properties).await?.await
+}

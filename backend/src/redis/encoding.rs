@@ -1,0 +1,86 @@
+//! How rows, entries and changes look to the scripts.
+
+use super::keys::Keys;
+use crate::{Change, Content, Entry, EntryWrite, Expect, Row, Stamp, store::announcements};
+use backstop_job::{Error, JobId, Result, Shelf, Timestamp};
+use bytes::Bytes;
+use redis::Cmd;
+
+const STEP_DIGITS: usize = 10;
+const TIME_DIGITS: usize = 13;
+
+/// The call of `write.lua`, whose SHA-1 is `script`. Built by hand: it is the hot path.
+pub(super) fn write_command(script: &str, keys: &Keys, changes: &[Change]) -> Cmd {
+    let rows = || changes.iter().filter_map(|change| change.row.as_ref());
+    let has_entries = changes.iter().any(|change| !change.entries.is_empty());
+    let shelves: Vec<_> = Shelf::ALL.iter().filter(|_| has_entries).flat_map(|shelf| keys.shelf(*shelf)).collect();
+    let announcement: Vec<u8> = announcements(changes).flat_map(u64::to_le_bytes).collect();
+
+    let mut command = Cmd::with_capacity(5 * changes.len() + 32, 512 * changes.len());
+    command.arg("EVALSHA").arg(script).arg(rows().count() + shelves.len());
+    rows().for_each(|write| _ = command.arg(keys.row(&write.key)));
+    command.arg(shelves).arg(rows().count()).arg(keys.named("changes")).arg(announcement);
+    for change in changes {
+        match &change.row {
+            Some(write) => {
+                match write.expect {
+                    Expect::Absent => command.arg(""),
+                    Expect::Stamp(stamp) => command.arg(&stamp.0.to_le_bytes()),
+                };
+                command.arg(write.row.as_ref().map_or_else(Vec::new, encode_row));
+                number_or_blank(&mut command, write.ttl.map(|ttl| ttl.as_millis().max(1) as u64));
+            }
+            None => _ = command.arg(&["-", "", ""]),
+        }
+        command.arg(change.entries.len());
+        change.entries.iter().for_each(|write| entry_arguments(&mut command, write));
+    }
+    command
+}
+
+fn entry_arguments(command: &mut Cmd, EntryWrite { shelf, entry, budget, room }: &EntryWrite) {
+    let mut encoded = format!("{:0STEP_DIGITS$}", entry.step).into_bytes();
+    if let Some(content) = &entry.content {
+        encoded.extend(encode_time(content.at).bytes());
+        encoded.extend(&content.header);
+    }
+    let payload = entry.content.as_ref().and_then(|content| content.payload.as_deref());
+    command.arg(Shelf::ALL.iter().position(|other| other == shelf));
+    command.arg(entry.id.to_string()).arg(encoded).arg(payload.unwrap_or_default());
+    number_or_blank(command, payload.map(|_| *budget));
+    number_or_blank(command, *room);
+}
+
+fn number_or_blank(command: &mut Cmd, number: Option<u64>) {
+    match number {
+        Some(number) => command.arg(number),
+        None => command.arg(""),
+    };
+}
+
+pub(super) fn encode_time(time: Timestamp) -> String {
+    format!("{:0TIME_DIGITS$}", time.min(Timestamp::MAX).0)
+}
+
+fn encode_row(row: &Row) -> Vec<u8> {
+    [&row.stamp.0.to_le_bytes(), &row.value[..]].concat()
+}
+
+pub(super) fn decode_row(encoded: Vec<u8>) -> Option<Row> {
+    let stamp = Stamp(u64::from_le_bytes(*encoded.first_chunk()?));
+    Some(Row { stamp, value: Bytes::from(encoded).slice(8..) })
+}
+
+pub(super) fn decode_entry(id: JobId, encoded: Vec<u8>, payload: Option<Vec<u8>>) -> Result<Entry> {
+    let number = |from: usize, digits: usize| {
+        let number = encoded.get(from..from + digits).and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+        number.ok_or_else(|| Error::Unreadable(format!("Redis holds a damaged entry for job {id}")))
+    };
+    let step = number(0, STEP_DIGITS)? as u32;
+    if encoded.len() == STEP_DIGITS {
+        return Ok(Entry { id, step, content: None });
+    }
+    let at = Timestamp(number(STEP_DIGITS, TIME_DIGITS)?);
+    let header = Bytes::from(encoded).slice(STEP_DIGITS + TIME_DIGITS..);
+    Ok(Entry { id, step, content: Some(Content { at, header, payload: payload.map(Bytes::from) }) })
+}

@@ -1,0 +1,218 @@
+//! The store on Redis. Each operation that needs more than one command is a script in `scripts/`.
+
+mod encoding;
+mod keys;
+mod link;
+
+use crate::{
+    Change, Entry, Position, Row, Store, Tally, Written,
+    store::{PAGE_BYTES, PAGE_ENTRIES},
+};
+use async_trait::async_trait;
+use backstop_job::{Digest, Error, JobId, Result, Shelf, Timestamp};
+use bytes::Bytes;
+use encoding::{decode_entry, decode_row, encode_time, write_command};
+use futures::{StreamExt, stream::BoxStream};
+use keys::Keys;
+use link::Link;
+use redis::{ErrorKind, InfoDict, Script, ServerErrorKind, Value, cmd};
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+/// Bounds how long one script stalls Redis, and keeps within what Lua can unpack.
+const SCRIPT_BATCH: usize = 1000;
+
+macro_rules! script {
+    ($file:literal) => {
+        LazyLock::new(|| Script::new(concat!(include_str!("scripts/prelude.lua"), include_str!($file))))
+    };
+}
+static WRITE: LazyLock<Script> = script!("scripts/write.lua");
+static PAGE: LazyLock<Script> = script!("scripts/page.lua");
+static DROP_RETIRED: LazyLock<Script> = script!("scripts/drop_retired.lua");
+static ROSTER: LazyLock<Script> = script!("scripts/roster.lua");
+static PACE: LazyLock<Script> = script!("scripts/pace.lua");
+static CACHE_PUT: LazyLock<Script> = script!("scripts/cache_put.lua");
+
+type Blobs = Vec<Option<Vec<u8>>>;
+
+pub(crate) struct RedisStore {
+    link: Link,
+    namespace: String,
+    started: Instant,
+    /// What Redis's clock read at `started`. This host's stands in until a roster's reply sets it.
+    started_at: AtomicU64,
+}
+
+impl RedisStore {
+    pub fn new(url: &str, namespace: &str) -> Result<Self> {
+        let host_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        Ok(Self { link: Link::new(url)?, namespace: namespace.into(), started: Instant::now(), started_at: host_time.into() })
+    }
+
+    fn keys(&self, name: &str) -> Keys {
+        Keys::new(&self.namespace, name)
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    fn now(&self) -> Timestamp {
+        Timestamp(self.started_at.load(Relaxed)) + self.started.elapsed()
+    }
+
+    async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>> {
+        let mut written = vec![Written::Applied; changes.len()];
+        for (changes, written) in changes.chunks(SCRIPT_BATCH).zip(written.chunks_mut(SCRIPT_BATCH)) {
+            let command = write_command(WRITE.get_hash(), &self.keys(queue), changes);
+            let refused = self.link.hot(async move |redis| match command.query_async::<Vec<(usize, Value)>>(redis).await {
+                Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                    WRITE.load_async(redis).await?;
+                    command.query_async(redis).await
+                }
+                reply => reply,
+            });
+            for (index, refusal) in refused.await? {
+                written[index] = match refusal {
+                    Value::BulkString(row) => Written::Refused(decode_row(row)),
+                    _ => Written::Full,
+                };
+            }
+        }
+        Ok(written)
+    }
+
+    async fn read(&self, queue: &str, keys: &[String]) -> Result<Vec<Option<Row>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (names, mut get) = (self.keys(queue), cmd("MGET"));
+        keys.iter().for_each(|key| _ = get.arg(names.row(key)));
+        let rows: Blobs = self.link.hot(async move |redis| get.query_async(redis).await).await?;
+        Ok(rows.into_iter().map(|row| decode_row(row?)).collect())
+    }
+
+    async fn watch(&self, queue: &str) -> Result<BoxStream<'static, Vec<u64>>> {
+        let messages = self.link.subscribe(&self.keys(queue).named("changes")).await?.into_on_message();
+        let digests = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        Ok(messages.map(move |message| digests(message.get_payload_bytes())).boxed())
+    }
+
+    async fn entries(&self, queue: &str, shelf: Shelf, ids: &[JobId]) -> Result<Vec<Option<Entry>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let [entries, payloads, ..] = self.keys(queue).shelf(shelf);
+        let names: Vec<_> = ids.iter().map(JobId::to_string).collect();
+        let mut get = redis::pipe();
+        get.atomic().cmd("HMGET").arg(entries).arg(&names).cmd("HMGET").arg(payloads).arg(&names);
+        let (entries, payloads): (Blobs, Blobs) = self.link.pooled(async move |redis| get.query_async(redis).await).await?;
+        let found = ids.iter().zip(entries).zip(payloads);
+        found.map(|((id, entry), payload)| entry.map(|entry| decode_entry(*id, entry, payload)).transpose()).collect()
+    }
+
+    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp) -> Result<Vec<Entry>> {
+        let from = after.map_or("-".into(), |(at, id)| format!("({}{id}", encode_time(at)));
+        let mut call = PAGE.key(&self.keys(queue).shelf(shelf));
+        // A tilde sorts after every id.
+        call.arg(from).arg(format!("[{}~", encode_time(until))).arg(PAGE_ENTRIES).arg(PAGE_BYTES);
+        let page: Vec<(String, Vec<u8>, Option<Vec<u8>>)> =
+            self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
+        let entry = |(id, entry, payload): (String, _, _)| {
+            let id = id.parse().map_err(|_| Error::Unreadable(format!("Redis holds a damaged job id, {id:?}")))?;
+            decode_entry(id, entry, payload)
+        };
+        page.into_iter().map(entry).collect()
+    }
+
+    async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
+        let [_, _, _, order, retired, _] = self.keys(queue).shelf(shelf);
+        let mut count = redis::pipe();
+        count.zcard(order).zcard(retired);
+        let (parked, retired) = self.link.pooled(async move |redis| count.query_async(redis).await).await?;
+        Ok(Tally { parked, retired })
+    }
+
+    async fn drop_retired(&self, queue: &str, shelf: Shelf, before: Timestamp) -> Result<()> {
+        let mut call = DROP_RETIRED.key(&self.keys(queue).shelf(shelf));
+        call.arg(before.0);
+        let drop_all = self.link.pooled(async move |redis| {
+            while call.invoke_async::<u64>(redis).await? > 0 {}
+            Ok(())
+        });
+        drop_all.await
+    }
+
+    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>> {
+        let mut call = ROSTER.key(self.keys(name).named("roster"));
+        if let Some((id, value, ttl)) = member {
+            call.arg(id).arg(value).arg(ttl.as_millis() as u64);
+        }
+        let (now, members): (u64, Vec<(String, Vec<u8>)>) =
+            self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
+        self.started_at.store(now.saturating_sub(self.started.elapsed().as_millis() as u64), Relaxed);
+        Ok(members.into_iter().map(|(id, value)| (id, value.into())).collect())
+    }
+
+    async fn add(&self, queue: &str, counter: &str, amount: i64) -> Result<i64> {
+        let mut add = cmd("HINCRBY");
+        add.arg(self.keys(queue).named("counters")).arg(counter).arg(amount);
+        self.link.hot(async move |redis| add.query_async(redis).await).await
+    }
+
+    async fn pace(&self, name: &str, gap: Duration) -> Result<Duration> {
+        let mut call = PACE.key(self.keys(name).named("next_turn"));
+        call.arg(gap.as_micros() as u64);
+        self.link.hot(async move |redis| call.invoke_async(redis).await).await.map(Duration::from_micros)
+    }
+
+    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
+        let ([values, ..], mut get) = (self.keys(queue).cache(), cmd("HMGET"));
+        get.arg(values).arg(keys.iter().map(Digest::to_string).collect::<Vec<_>>());
+        let values: Blobs = self.link.hot(async move |redis| get.query_async(redis).await).await?;
+        Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
+    }
+
+    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64) -> Result<()> {
+        let mut call = CACHE_PUT.key(&self.keys(queue).cache());
+        call.arg(max_age.as_millis() as u64).arg(budget);
+        values.iter().for_each(|(key, value)| _ = call.arg(key.to_string()).arg(&value[..]));
+        self.link.hot(async move |redis| call.invoke_async(redis).await).await
+    }
+
+    async fn epoch(&self) -> Result<String> {
+        let info = self.link.pooled(async |redis| {
+            match cmd("INFO").arg(&["server", "stats", "replication"]).query_async::<InfoDict>(redis).await {
+                // Where INFO is forbidden, a wipe still shows in the sweep's missing row.
+                Err(error) if error.code().is_some() => Ok(InfoDict::new("")),
+                reply => reply,
+            }
+        });
+        let info = info.await?;
+        Ok(["run_id", "master_replid", "evicted_keys"].map(|field| info.get::<String>(field).unwrap_or_default()).join(" "))
+    }
+
+    async fn clear(&self, queue: &str) -> Result<()> {
+        let pattern = self.keys(queue).named("*");
+        let clear = self.link.pooled(async move |redis| {
+            let mut cursor = 0u64;
+            loop {
+                let keys: Vec<Vec<u8>>;
+                let mut scan = cmd("SCAN");
+                (cursor, keys) = scan.arg(cursor).arg(&["MATCH", &pattern, "COUNT", "2000"]).query_async(redis).await?;
+                if !keys.is_empty() {
+                    cmd("UNLINK").arg(keys).exec_async(redis).await?;
+                }
+                if cursor == 0 {
+                    return Ok(());
+                }
+            }
+        });
+        clear.await
+    }
+}

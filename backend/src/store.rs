@@ -1,0 +1,188 @@
+use async_trait::async_trait;
+use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use std::time::Duration;
+
+/// The most entries in one [`Store::page`].
+pub(crate) const PAGE_ENTRIES: usize = 500;
+/// A page ends early once its payloads pass this.
+pub(crate) const PAGE_BYTES: usize = 8 << 20;
+
+/// Fast shared state that may be lost at any time: rows under keys, and an index of each shelf.
+///
+/// Every operation but [`add`](Self::add) and [`pace`](Self::pace) is safe to repeat.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The store's own time, as last heard.
+    fn now(&self) -> Timestamp;
+
+    /// Makes each change, in order. One change is applied whole or not at all.
+    async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>>;
+
+    /// The rows under these keys.
+    async fn read(&self, queue: &str, keys: &[String]) -> Result<Vec<Option<Row>>>;
+
+    /// The [`key_digest`]s of announced writes, until the connection is lost.
+    async fn watch(&self, queue: &str) -> Result<BoxStream<'static, Vec<u64>>>;
+
+    /// A shelf's entries for these jobs, retired ones too.
+    async fn entries(&self, queue: &str, shelf: Shelf, ids: &[JobId]) -> Result<Vec<Option<Entry>>>;
+
+    /// The next of a shelf's parked entries, in order of time, up to and including `until`.
+    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp)
+    -> Result<Vec<Entry>>;
+
+    /// How many entries a shelf has.
+    async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally>;
+
+    /// Deletes the entries that were retired before `before`.
+    async fn drop_retired(&self, queue: &str, shelf: Shelf, before: Timestamp) -> Result<()>;
+
+    /// Puts a member on a roster for a time, if one is given, and lists those whose time has not run out.
+    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>>;
+
+    /// Adds to a counter, and returns its new value.
+    async fn add(&self, queue: &str, counter: &str, amount: i64) -> Result<i64>;
+
+    /// Books the next turn in a row of turns `gap` apart, and says how far off it is.
+    async fn pace(&self, name: &str, gap: Duration) -> Result<Duration>;
+
+    /// The cached values under these keys.
+    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>>;
+
+    /// Caches values, then drops the oldest until none is over `max_age` and all fit in `budget` bytes.
+    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64)
+    -> Result<()>;
+
+    /// A value that changes whenever the store may have lost some data and kept the rest.
+    async fn epoch(&self) -> Result<String>;
+
+    /// Deletes all that the store holds for a queue.
+    async fn clear(&self, queue: &str) -> Result<()>;
+}
+
+/// Names one write of a row, so that a later write can depend on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp(pub u64);
+
+impl Stamp {
+    /// The stamp of a row that is only a mark. A missing row counts as having it too.
+    pub const VACANT: Self = Self(0);
+
+    /// A stamp that no other write has.
+    pub fn fresh() -> Self {
+        Self(fastrand::u64(1..))
+    }
+}
+
+/// What is stored under a key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    /// The write that made it.
+    pub stamp: Stamp,
+    /// Opaque to the store.
+    pub value: Bytes,
+}
+
+/// The condition of a write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expect {
+    /// There is no row.
+    Absent,
+    /// The row has this stamp.
+    Stamp(Stamp),
+}
+
+/// One conditional write of a row, with the entries that change along with it.
+#[derive(Debug, Clone, Default)]
+pub struct Change {
+    /// With no row, the change has no condition.
+    pub row: Option<RowWrite>,
+    /// Each takes effect only over an entry with a lower step.
+    pub entries: Vec<EntryWrite>,
+}
+
+/// The row of a [`Change`]. It also applies over its own stamp, which makes it safe to repeat.
+#[derive(Debug, Clone)]
+pub struct RowWrite {
+    /// Scoped by the queue.
+    pub key: String,
+    /// What must be there.
+    pub expect: Expect,
+    /// What takes its place. `None` deletes.
+    pub row: Option<Row>,
+    /// When the new row expires.
+    pub ttl: Option<Duration>,
+    /// Whether watchers hear of it.
+    pub announce: bool,
+}
+
+/// An entry of a [`Change`].
+#[derive(Debug, Clone)]
+pub struct EntryWrite {
+    /// The shelf whose index it is in.
+    pub shelf: Shelf,
+    /// At the step that is already there, it only supplies a payload that was left out.
+    pub entry: Entry,
+    /// The payload is left out when the shelf's payloads would pass this many bytes.
+    pub budget: u64,
+    /// Refuses the whole change when the shelf has this many entries that were written with a room.
+    pub room: Option<u64>,
+}
+
+/// What a shelf's index knows of one job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// The job.
+    pub id: JobId,
+    /// Copies with a lower step are spent.
+    pub step: u32,
+    /// `None` once the job has left the shelf: the entry is then *retired*, and only evidence.
+    pub content: Option<Content>,
+}
+
+/// A parked job, as the index holds it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Content {
+    /// Orders the shelf.
+    pub at: Timestamp,
+    /// Opaque to the store.
+    pub header: Bytes,
+    /// Missing when it did not fit the budget.
+    pub payload: Option<Bytes>,
+}
+
+/// A place in a shelf's order.
+pub type Position = (Timestamp, JobId);
+
+/// What came of a [`Change`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Written {
+    /// It was made.
+    Applied,
+    /// This was there instead of what was expected.
+    Refused(Option<Row>),
+    /// An entry found no room.
+    Full,
+}
+
+/// A shelf's counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Jobs on the shelf.
+    pub parked: u64,
+    /// Jobs that have left it, whose copies may still lie in the broker.
+    pub retired: u64,
+}
+
+/// Stands for a key in announcements. A collision only wakes a watcher early.
+pub fn key_digest(key: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(key.as_bytes())
+}
+
+/// The digests that watchers are told of for these changes.
+pub(crate) fn announcements(changes: &[Change]) -> impl Iterator<Item = u64> {
+    let rows = changes.iter().filter_map(|change| change.row.as_ref());
+    rows.filter(|write| write.announce).map(|write| key_digest(&write.key))
+}

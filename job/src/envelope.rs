@@ -1,0 +1,204 @@
+use crate::{Digest, Error, JobId, Json, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_META_BYTES: usize = 8 * 1024;
+
+/// The most jobs that one message may carry.
+pub const MAX_PACK: usize = 1000;
+
+/// One job on its way. A message is one envelope or, as a pack, several, a line each.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Envelope {
+    v: u32,
+    /// What Backstop knows of the job.
+    pub job: Header,
+    /// The job's own value.
+    pub payload: Json,
+}
+
+/// Everything about a job but its payload.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Header {
+    /// Names this job.
+    pub id: JobId,
+    /// The job type's [`KIND`](crate::Job::KIND).
+    pub kind: String,
+    /// The job type's [`VERSION`](crate::Job::VERSION).
+    pub version: u32,
+    /// The idempotency key, scoped by queue and tenant.
+    pub key: String,
+    /// The hash of the kind and the canonical payload.
+    pub hash: Digest,
+    /// Rises at each park, wake and replay. Of two copies, the higher step wins.
+    pub step: u32,
+    /// When it entered its lane.
+    pub queued_at: Timestamp,
+    /// The customer that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// The end user that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The caller's own metadata, which comes back in the outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Json>,
+    /// When it first failed or was refused. Patience counts from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Timestamp>,
+    /// The attempts that failed, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+}
+
+/// One failed attempt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// When it ended.
+    pub at: Timestamp,
+    /// What went wrong.
+    pub error: String,
+    /// The host and process that ran it.
+    pub worker: String,
+    /// That worker's version.
+    pub worker_version: String,
+}
+
+impl Header {
+    /// The header of a new job, whose key is its id.
+    pub fn new(kind: &str, version: u32, payload: &[u8], now: Timestamp) -> Self {
+        let id = JobId::random();
+        Self {
+            id,
+            kind: kind.into(),
+            version,
+            key: id.to_string(),
+            hash: Digest::of(&[kind.as_bytes(), payload]),
+            step: 0,
+            queued_at: now,
+            tenant: None,
+            subject: None,
+            meta: None,
+            failing_since: None,
+            attempts: Vec::new(),
+        }
+    }
+
+    /// Refuses a header with a part that is empty or past its limit.
+    pub fn check(&self) -> Result<()> {
+        let parts = [
+            ("kind", Some(self.kind.as_str()), MAX_NAME_BYTES),
+            ("key", Some(self.key.as_str()), MAX_NAME_BYTES),
+            ("tenant", self.tenant.as_deref(), MAX_NAME_BYTES),
+            ("subject", self.subject.as_deref(), MAX_NAME_BYTES),
+            ("meta", self.meta.as_ref().map(|meta| meta.get()), MAX_META_BYTES),
+        ];
+        for (part, value, limit) in parts {
+            if let Some(size) = value.map(str::len).filter(|size| !(1..=limit).contains(size)) {
+                return Err(Error::Invalid(format!("{part} is {size} bytes; it must be 1 to {limit}")));
+            }
+        }
+        if self.step > u32::MAX / 2 {
+            return Err(Error::Invalid(format!("step {} leaves no room to rise", self.step)));
+        }
+        Ok(())
+    }
+}
+
+impl Envelope {
+    /// Wraps a job in the current format.
+    pub fn new(job: Header, payload: Json) -> Self {
+        Self { v: FORMAT, job, payload }
+    }
+
+    /// Adds this envelope to a message.
+    pub fn write_to(&self, message: &mut Vec<u8>) {
+        message.reserve(self.payload.get().len() + 256);
+        serde_json::to_writer(&mut *message, self).expect("an envelope is plain JSON");
+        message.push(b'\n');
+    }
+
+    /// Reads every envelope of a message, or none. The error never quotes the message.
+    pub fn read_all(message: &[u8]) -> Result<Vec<Self>> {
+        let text = str::from_utf8(message).map_err(|error| malformed(format!("not UTF-8: {error}")))?;
+        let mut envelopes = Vec::with_capacity(1);
+        for envelope in serde_json::Deserializer::from_str(text).into_iter::<Self>() {
+            let envelope = envelope.map_err(|error| {
+                let problem = if error.is_data() { "not a Backstop envelope" } else { "not JSON" };
+                malformed(format!("{problem} at line {}, column {}", error.line(), error.column()))
+            })?;
+            if envelope.v != FORMAT {
+                return Err(malformed(format!("in format {}; this worker reads {FORMAT}", envelope.v)));
+            }
+            if envelopes.len() == MAX_PACK {
+                return Err(malformed(format!("a pack of more than {MAX_PACK} jobs")));
+            }
+            envelope.job.check()?;
+            envelopes.push(envelope);
+        }
+        if envelopes.is_empty() { Err(malformed("empty".into())) } else { Ok(envelopes) }
+    }
+}
+
+fn malformed(problem: String) -> Error {
+    Error::Invalid(format!("the message is {problem}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::canonical_json;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    fn message(jobs: &[(String, String)]) -> Vec<u8> {
+        let mut message = Vec::new();
+        for (key, text) in jobs {
+            let payload = canonical_json(text).unwrap();
+            let job = Header::new("note", 1, payload.get().as_bytes(), Timestamp(5));
+            Envelope::new(Header { key: key.clone(), ..job }, payload).write_to(&mut message);
+        }
+        message
+    }
+
+    #[test]
+    fn a_message_in_format_1_opens() {
+        let stored = br#"{"v":1,"job":{"id":"67e55044-10b1-426f-9247-bb680e5fe0c8","kind":"note",
+            "version":1,"key":"k","hash":"000102030405060708090a0b0c0d0e0f","step":2,"queued_at":5,
+            "tenant":"t"},"payload":{"a":1}}"#;
+        let envelope = Envelope::read_all(stored).unwrap().remove(0);
+        assert_eq!((envelope.job.step, envelope.job.tenant.as_deref()), (2, Some("t")));
+        assert_eq!(envelope.payload.get(), r#"{"a":1}"#);
+    }
+
+    #[test]
+    fn a_newer_format_is_named() {
+        let newer = String::from_utf8(message(&[("k".into(), "x".into())])).unwrap();
+        let error = Envelope::read_all(newer.replace(r#""v":1"#, r#""v":9"#).as_bytes()).unwrap_err();
+        assert!(error.to_string().contains("format 9"), "{error}");
+    }
+
+    #[test]
+    fn an_error_does_not_quote_the_message() {
+        let error = Envelope::read_all(br#"{"v":"secret"}"#).unwrap_err().to_string();
+        assert_eq!(error, "the message is not a Backstop envelope at line 1, column 13");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_pack_keeps_any_keys_and_texts(jobs in prop::collection::vec(("(?s).{1,40}", "(?s).*"), 1..6)) {
+            let read: Vec<(String, String)> = Envelope::read_all(&message(&jobs)).unwrap().into_iter()
+                .map(|envelope| (envelope.job.key, serde_json::from_str(envelope.payload.get()).unwrap()))
+                .collect();
+            prop_assert_eq!(read, jobs);
+        }
+
+        #[test]
+        fn a_message_cut_short_is_refused(text in ".*", cut: prop::sample::Index) {
+            let whole = message(&[("k".into(), text)]);
+            prop_assert!(Envelope::read_all(&whole[..cut.index(whole.len() - 1)]).is_err());
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use std::{fmt, time::Duration};
+
+/// Each attempt's error travels with the job, so its size is bounded.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// Why a handler has no answer. The constructor says what Backstop does next.
+///
+/// `?` turns any error into [`Failure::transient`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    kind: FailureKind,
+    message: String,
+}
+
+/// The closed set of things that a failure can mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    /// See [`Failure::transient`].
+    Transient,
+    /// The call outlasted the pool's timeout.
+    Timeout,
+    /// See [`Failure::loading`].
+    Loading(Duration),
+    /// See [`Failure::rate_limited`].
+    RateLimited(Duration),
+    /// See [`Failure::denied`].
+    Denied,
+    /// See [`Failure::declined`].
+    Declined,
+    /// See [`Failure::invalid`].
+    Invalid,
+    /// The handler panicked.
+    Panic,
+    /// This worker does not know the job's kind or version.
+    Unknown,
+    /// No call was made, because the provider's breaker is open for this long yet.
+    BreakerOpen(Duration),
+    /// No call was made, because the breaker's probes are still out.
+    Probing,
+}
+
+impl Failure {
+    /// A failure of any kind.
+    pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { kind, message }
+    }
+
+    /// The provider failed: retry, count it for the breaker, then ask the fallback chain.
+    pub fn transient(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Transient, message)
+    }
+
+    /// The model is loading: open the breaker for the stated time.
+    pub fn loading(ready_in: Duration) -> Self {
+        Self::new(FailureKind::Loading(ready_in), "the model is loading")
+    }
+
+    /// The provider asks for a pause: wait, and spend no attempt.
+    pub fn rate_limited(retry_after: Duration) -> Self {
+        Self::new(FailureKind::RateLimited(retry_after), "the provider is limiting our rate")
+    }
+
+    /// No retry mends it (a bad key, a spent quota, an unknown model): open the breaker.
+    pub fn denied(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Denied, message)
+    }
+
+    /// The provider cannot judge this job: send it to review.
+    pub fn declined(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Declined, message)
+    }
+
+    /// The job itself is at fault: send it to the dead letters.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Invalid, message)
+    }
+
+    /// What the failure means.
+    pub fn kind(&self) -> FailureKind {
+        self.kind
+    }
+}
+
+impl FailureKind {
+    /// Shutdown, a pause for the rate and an open breaker are not the job's doing, and cost it nothing.
+    pub fn spends_attempt(self) -> bool {
+        !matches!(self, Self::RateLimited(_) | Self::BreakerOpen(_) | Self::Probing | Self::Declined)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        Self::transient(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}

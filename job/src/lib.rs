@@ -1,0 +1,28 @@
+//! Backstop's vocabulary: what a job is, how it travels, how it can fail and what comes of it.
+//!
+//! Nothing here does I/O. Start with [`Job`], then [`Envelope`] and [`Outcome`].
+
+mod envelope;
+mod error;
+mod failure;
+mod ids;
+mod job;
+mod outcome;
+mod parked;
+mod payload;
+mod settings;
+mod time;
+
+pub use envelope::{Attempt, Envelope, Header, MAX_PACK};
+pub use error::{Error, Result};
+pub use failure::{Failure, FailureKind};
+pub use ids::{Digest, JobId};
+pub use job::Job;
+pub use outcome::{Answer, Outcome, ServedBy, State};
+pub use parked::{Cause, Parked, Shelf};
+pub use payload::{Json, canonical_json};
+pub use settings::{
+    BreakerSettings, ProviderKind, ProviderSettings, QueueSettings, Rate, RetrySettings, RuleSettings,
+    Settings, check_name,
+};
+pub use time::Timestamp;

@@ -1,0 +1,111 @@
+use crate::Json;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Where a job stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// In a lane, waiting for a worker.
+    Queued,
+    /// Claimed by a worker.
+    Running,
+    /// Parked until its next attempt.
+    Waiting,
+    /// Parked until a person decides it.
+    Review,
+    /// Answered.
+    Done,
+    /// In the dead letters.
+    Dead,
+    /// Withdrawn before it was answered.
+    Cancelled,
+    /// The store has no record of it.
+    Unknown,
+}
+
+/// Who gave an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServedBy {
+    /// The operator's binding rules.
+    Rule,
+    /// The pool's handler.
+    Primary,
+    /// Level 1: rules for outages only.
+    Simplified,
+    /// Level 2: a local model.
+    LocalModel,
+    /// Level 3: an earlier verdict on the same content.
+    Cache,
+    /// Level 4: a reviewer.
+    Human,
+}
+
+impl ServedBy {
+    /// Whether the answer is a guess that a later one may replace.
+    pub fn is_provisional(self) -> bool {
+        matches!(self, Self::Simplified | Self::LocalModel)
+    }
+
+    /// A rank rather than a count, so that revisions still compare after the store was wiped.
+    pub fn revision(self) -> u32 {
+        match self {
+            Self::Simplified | Self::LocalModel => 1,
+            Self::Rule | Self::Primary | Self::Cache => 2,
+            Self::Human => 3,
+        }
+    }
+}
+
+/// A result, and who gave it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Answer {
+    /// Who gave it.
+    pub by: ServedBy,
+    /// The job type's output.
+    pub result: Json,
+}
+
+/// What has come of a job so far.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outcome<T> {
+    /// The job's idempotency key.
+    pub key: String,
+    /// Where it stands.
+    pub state: State,
+    /// Who answered, once it is done.
+    pub served_by: Option<ServedBy>,
+    /// Whether the answer is a guess from level 1 or 2.
+    pub provisional: bool,
+    /// Of two outcomes for one key, the higher revision holds. Zero until there is an answer.
+    pub revision: u32,
+    /// The answer, once it is done.
+    pub result: Option<T>,
+    /// Why it is waiting, in review or dead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The metadata that it was enqueued with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<serde_json::Value>,
+}
+
+impl<T> Outcome<T> {
+    /// An outcome with no answer.
+    pub fn unanswered(key: String, state: State) -> Self {
+        Self { key, state, served_by: None, provisional: false, revision: 0, result: None, reason: None, meta: None }
+    }
+}
+
+// Each enum's word is its serde name, so text and JSON cannot disagree.
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for ServedBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

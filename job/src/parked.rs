@@ -1,0 +1,92 @@
+use crate::{Digest, Header, State, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Where a queue parks its jobs. Each shelf is a broker queue of its own, indexed in the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shelf {
+    /// The dead letters.
+    Dead,
+    /// Jobs that a person must decide.
+    Review,
+    /// Jobs that wake at a set time.
+    Waiting,
+}
+
+impl Shelf {
+    /// Waiting comes last: after a wipe, a job's later copy is then restored before a stale one can wake.
+    pub const ALL: [Self; 3] = [Self::Dead, Self::Review, Self::Waiting];
+
+    /// The state of a job on this shelf.
+    pub fn state(self) -> State {
+        match self {
+            Self::Dead => State::Dead,
+            Self::Review => State::Review,
+            Self::Waiting => State::Waiting,
+        }
+    }
+}
+
+/// Why a job was parked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// It waits for its next attempt.
+    Retry,
+    /// No level answered before its patience ended.
+    Outage,
+    /// The primary declined to judge it.
+    Declined,
+    /// It used all its attempts.
+    Exhausted,
+    /// The job itself is at fault.
+    Invalid,
+    /// It keeps killing its worker.
+    Crashed,
+    /// Its key belongs to another payload.
+    Conflict,
+    /// The message could not be read. Its bytes stand in for a payload.
+    Malformed,
+}
+
+impl Cause {
+    /// Where such a job is parked.
+    pub fn shelf(self) -> Shelf {
+        match self {
+            Self::Retry => Shelf::Waiting,
+            Self::Outage | Self::Declined => Shelf::Review,
+            Self::Exhausted | Self::Invalid | Self::Crashed | Self::Conflict | Self::Malformed => Shelf::Dead,
+        }
+    }
+}
+
+/// A parked job, less its payload.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Parked {
+    /// The job, with its failed attempts.
+    pub job: Header,
+    /// Why it is here.
+    pub cause: Cause,
+    /// The cause in words.
+    pub reason: String,
+    /// When a waiting job is due, or when any other was parked.
+    pub at: Timestamp,
+    /// The version of the worker that parked it.
+    pub worker_version: String,
+    /// Where a reviewer's decision is cached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_key: Option<Digest>,
+}
+
+impl fmt::Display for Shelf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,45 @@
+use backstop_job::{Error, Result};
+use std::sync::Arc;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+const MAX_BATCH: usize = 256;
+/// One batch is built or read while the other is at the server.
+const IN_FLIGHT: usize = 2;
+
+/// Joins concurrent requests into one call. It never waits to fill a batch: a batch is whatever
+/// gathered while the earlier ones were out.
+pub(crate) struct Batcher<I, O>(mpsc::UnboundedSender<(I, oneshot::Sender<Result<O>>)>);
+
+impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
+    pub fn new<F>(call: impl Fn(Vec<I>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<O>>> + Send + 'static,
+    {
+        let (sender, mut requests) = mpsc::unbounded_channel::<(I, oneshot::Sender<Result<O>>)>();
+        tokio::spawn(async move {
+            let slots = Arc::new(Semaphore::new(IN_FLIGHT));
+            let mut batch = Vec::new();
+            while let Ok(slot) = Arc::clone(&slots).acquire_owned().await
+                && requests.recv_many(&mut batch, MAX_BATCH).await > 0
+            {
+                let (inputs, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+                let outputs = call(inputs);
+                tokio::spawn(async move {
+                    let outputs = outputs.await;
+                    drop(slot);
+                    match outputs {
+                        Ok(outputs) => replies.into_iter().zip(outputs).for_each(|(to, out)| _ = to.send(Ok(out))),
+                        Err(error) => replies.into_iter().for_each(|to| _ = to.send(Err(error.clone()))),
+                    }
+                });
+            }
+        });
+        Self(sender)
+    }
+
+    pub async fn call(&self, input: I) -> Result<O> {
+        let (reply, output) = oneshot::channel();
+        _ = self.0.send((input, reply));
+        output.await.unwrap_or_else(|_| Err(Error::Unavailable("the runtime is shutting down".into())))
+    }
+}

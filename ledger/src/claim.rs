@@ -1,0 +1,86 @@
+//! Claim: the last word on whether a delivery runs.
+
+use crate::{
+    Crashes, Ledger, Outbox,
+    presence::Fate,
+    record::{Phase, Record, Standing, Stored, standing},
+};
+use backstop_backend::{Stamp, Written};
+use backstop_job::Header;
+
+/// The right to record one job's result. It lapses with its pool's heartbeat.
+#[derive(Debug)]
+pub struct Claim(pub(crate) Stamp);
+
+/// What came of asking for a claim.
+#[derive(Debug)]
+pub enum Claimed {
+    /// Run it.
+    Mine(Claim),
+    /// A live pool is running it. That pool may yet die, so this delivery must not be acked.
+    Elsewhere,
+    /// The pool that ran it is gone. See [`Ledger::take_over`].
+    Abandoned(Abandoned),
+    /// It is recorded already. Publish the outbox, then ack.
+    Recorded(Outbox),
+    /// Its key belongs to another payload.
+    Conflict,
+}
+
+/// A lapsed claim.
+#[derive(Debug)]
+pub struct Abandoned {
+    /// The job's crashes, this one included. A worker that shut down in good order adds none.
+    pub crashes: Crashes,
+    claim: Box<Stored>,
+}
+
+impl Ledger {
+    /// Claims a job for `pool`, however long the store is away.
+    pub async fn claim(&self, job: &Header, pool: &str) -> Claimed {
+        self.claim_over(None, job, pool, Crashes::default()).await
+    }
+
+    /// Claims an abandoned job. Call it only when the job can start at once: if the worker dies
+    /// after this, the job is blamed.
+    pub async fn take_over(&self, abandoned: Abandoned, job: &Header, pool: &str, is_alone: bool) -> Claimed {
+        self.claim_over(Some(*abandoned.claim), job, pool, Crashes { is_alone, ..abandoned.crashes }).await
+    }
+
+    async fn claim_over(&self, mut old: Option<Stored>, job: &Header, pool: &str, crashes: Crashes) -> Claimed {
+        let running = Record::of(job, Phase::Running { pool: pool.into(), crashes });
+        loop {
+            let change = self.replace(job, old.as_ref(), &running);
+            let Written::Refused(row) = self.insist(|| self.writes.call(change.clone())).await else {
+                return Claimed::Mine(Claim(change.row.and_then(|write| write.row).expect("a claim has a row").stamp));
+            };
+            let Ok(found) = Stored::read(row).inspect_err(|error| self.complain(error)) else {
+                // A newer worker wrote it, and will know what it means.
+                return Claimed::Elsewhere;
+            };
+            old = match (standing(found.as_ref(), job), found) {
+                (Standing::Ahead, found) | (_, found @ None) => found,
+                (Standing::Conflict, _) => return Claimed::Conflict,
+                (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Queued) => Some(found),
+                (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Running { .. }) => {
+                    return self.check_on(found).await;
+                }
+                // A twin's outbox is for the twin's own delivery to publish.
+                (_, Some(found)) if found.record.id != job.id => return Claimed::Recorded(Outbox::default()),
+                (_, Some(found)) => return Claimed::Recorded(found.record.outbox),
+            };
+        }
+    }
+
+    async fn check_on(&self, claim: Stored) -> Claimed {
+        let Phase::Running { pool, crashes } = &claim.record.phase else { return Claimed::Elsewhere };
+        let crashes = match self.insist(|| self.fate_of(pool)).await {
+            Fate::Alive => return Claimed::Elsewhere,
+            Fate::Left => *crashes,
+            Fate::Vanished => {
+                Crashes { total: crashes.total + 1, alone: crashes.alone + u32::from(crashes.is_alone), is_alone: false }
+            }
+        };
+        Claimed::Abandoned(Abandoned { crashes, claim: Box::new(claim) })
+    }
+}

@@ -1,0 +1,43 @@
+use crate::Ledger;
+use backstop_backend::Subscription;
+use backstop_job::{Header, Shelf};
+
+/// One of the broker queues that a queue's jobs run from. Workers take from all of them in turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    /// Jobs on their first way round.
+    Main,
+    /// Woken and replayed jobs: a backlog does not make them late, and they do not bury new jobs.
+    Retry,
+}
+
+impl Lane {
+    /// Every lane.
+    pub const ALL: [Self; 2] = [Self::Main, Self::Retry];
+
+    pub(crate) fn of(job: &Header) -> Self {
+        if job.step == 0 { Self::Main } else { Self::Retry }
+    }
+}
+
+impl Ledger {
+    /// The broker queue that holds a lane.
+    pub fn lane_name(&self, lane: Lane) -> String {
+        let lane = match lane {
+            Lane::Main => "main",
+            Lane::Retry => "retry",
+        };
+        format!("{}:{lane}", self.queue)
+    }
+
+    /// The broker queue that holds a shelf.
+    pub fn shelf_name(&self, shelf: Shelf) -> String {
+        format!("{}:{shelf}", self.queue)
+    }
+
+    /// Subscribes to a lane, however long the broker is away.
+    pub async fn subscribe(&self, lane: Lane, prefetch: u16) -> Box<dyn Subscription> {
+        let name = self.lane_name(lane);
+        self.insist(|| self.broker.subscribe(&name, prefetch)).await
+    }
+}

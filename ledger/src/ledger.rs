@@ -1,0 +1,110 @@
+use crate::{batcher::Batcher, wait::Waiters};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use backstop_backend::{Backend, Broker, Change, Row, Store, Written};
+use backstop_job::{Digest, Error, QueueSettings, Result, Timestamp};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
+use tokio::time::{Instant, sleep};
+
+const COMPLAINT_GAP: Duration = Duration::from_secs(10);
+
+/// One queue's ledger.
+pub struct Ledger {
+    pub(crate) broker: Arc<dyn Broker>,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) queue: String,
+    pub(crate) settings: QueueSettings,
+    pub(crate) writes: Batcher<Change, Written>,
+    pub(crate) reads: Batcher<String, Option<Row>>,
+    pub(crate) rosters: Batcher<(), Arc<[(String, Bytes)]>>,
+    pub(crate) cache_reads: Batcher<Digest, Option<Bytes>>,
+    pub(crate) cache_writes: Batcher<(Digest, Bytes), ()>,
+    pub(crate) waiters: Waiters,
+    pub(crate) contact: Mutex<Contact>,
+}
+
+/// What this process remembers of reaching the servers.
+#[derive(Default)]
+pub(crate) struct Contact {
+    pub registered: Option<Instant>,
+    pub store_failed: Option<Instant>,
+    complained: Option<Instant>,
+}
+
+impl Ledger {
+    /// The ledger of `queue`. Call it inside a tokio runtime.
+    pub fn new(backend: &Backend, queue: &str, settings: QueueSettings) -> Arc<Self> {
+        fn batcher<I: Send + 'static, O: Send + 'static, F: Future<Output = Result<Vec<O>>> + Send + 'static>(
+            (backend, queue): (&Backend, &str),
+            call: impl Fn(Arc<dyn Store>, Arc<str>, Vec<I>) -> F + Send + 'static,
+        ) -> Batcher<I, O> {
+            let (store, queue) = (Arc::clone(&backend.store), Arc::<str>::from(queue));
+            Batcher::new(move |batch| call(Arc::clone(&store), Arc::clone(&queue), batch))
+        }
+        let (to, cache_size) = ((backend, queue), settings.cache_size.as_u64());
+        Arc::new(Self {
+            writes: batcher(to, |store, queue, changes| async move { store.write(&queue, &changes).await }),
+            reads: batcher(to, |store, queue, keys| async move { store.read(&queue, &keys).await }),
+            rosters: batcher(to, |store, queue, askers: Vec<()>| async move {
+                Ok(vec![store.roster(&queue, None).await?.into(); askers.len()])
+            }),
+            cache_reads: batcher(to, |store, queue, keys| async move { store.cache_get(&queue, &keys).await }),
+            cache_writes: batcher(to, move |store, queue, values| async move {
+                store.cache_put(&queue, &values, crate::CACHE_MAX_AGE, cache_size).await?;
+                Ok(vec![(); values.len()])
+            }),
+            waiters: Waiters::new(Arc::clone(&backend.store), queue),
+            broker: Arc::clone(&backend.broker),
+            store: Arc::clone(&backend.store),
+            queue: queue.into(),
+            settings,
+            contact: Mutex::default(),
+        })
+    }
+
+    /// The queue's name.
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// The queue's settings.
+    pub fn settings(&self) -> &QueueSettings {
+        &self.settings
+    }
+
+    /// The store's time.
+    pub fn now(&self) -> Timestamp {
+        self.store.now()
+    }
+
+    /// Repeats an operation until the server answers. The operation must be safe to repeat.
+    pub(crate) async fn insist<T, F: Future<Output = Result<T>>>(&self, mut operation: impl FnMut() -> F) -> T {
+        let mut pauses = None;
+        loop {
+            match operation().await {
+                Ok(value) => return value,
+                Err(error) => self.complain(&error),
+            }
+            let pauses = pauses.get_or_insert_with(|| {
+                let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50));
+                Box::new(pauses.with_max_delay(Duration::from_secs(1)).with_jitter().without_max_times().build())
+            });
+            sleep(pauses.next().unwrap_or_default()).await;
+        }
+    }
+
+    /// Logs a failure that will be tried again. Thousands of jobs meet one outage, so most go unsaid.
+    pub fn complain(&self, error: &Error) {
+        let mut contact = self.contact.lock();
+        if contact.complained.is_none_or(|at| at.elapsed() >= COMPLAINT_GAP) {
+            contact.complained = Some(Instant::now());
+            tracing::warn!(queue = %self.queue, "{error}; trying again");
+        }
+    }
+
+    /// Publishes messages, and fails unless all are confirmed.
+    pub(crate) async fn publish(&self, queue: &str, messages: Vec<Bytes>) -> Result<()> {
+        self.broker.publish(queue, messages).await.into_iter().collect()
+    }
+}

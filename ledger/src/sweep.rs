@@ -1,0 +1,159 @@
+//! The sweep: one pass through a shelf's true copies. It indexes what the store lacks, drops what
+//! is spent, and puts the rest back.
+
+use crate::{
+    Ledger, ParkedJob,
+    record::{Record, Standing, Stored, row_key, standing},
+    shelf::{copy_message, read_copy},
+    upkeep::SweepLease,
+};
+use backstop_backend::{Change, Delivery, Entry, Stamp, Subscription};
+use backstop_job::{Cause, Error, JobId, Parked, Result, Shelf};
+use bytes::Bytes;
+use futures::FutureExt;
+use std::{collections::HashSet, time::Duration};
+use tokio::time::timeout;
+
+const WINDOW_BYTES: u64 = 128 << 20;
+/// The marker is always somewhere ahead, so this much silence means that the pass is broken.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Work for a pass on jobs whose payloads the store does not hold.
+#[derive(Default)]
+pub(crate) struct Errand {
+    /// Jobs to send round again. Each is taken off as it is sent.
+    pub replay: HashSet<JobId>,
+    pub fetch: HashSet<JobId>,
+    pub fetched: Vec<ParkedJob>,
+}
+
+struct Pass<'a> {
+    ledger: &'a Ledger,
+    shelf: Shelf,
+    id: u64,
+    errand: &'a mut Errand,
+    /// Copies that this pass has put back. Another of the same is a duplicate.
+    kept: HashSet<(JobId, u32)>,
+}
+
+/// What one batch of copies leads to, in the order in which it must happen.
+#[derive(Default)]
+struct Actions {
+    index: Vec<Change>,
+    send_on: Vec<(Parked, Bytes)>,
+    put_back: Vec<Bytes>,
+}
+
+impl Ledger {
+    /// Sweeps a shelf, and says whether it did: one sweeper runs at a time.
+    pub(crate) async fn try_sweep(&self, shelf: Shelf, errand: &mut Errand) -> Result<bool> {
+        let Some(mut lease) = self.lease_sweep(shelf).await? else { return Ok(false) };
+        let began = self.now();
+        let mut pass = Pass { ledger: self, shelf, id: Stamp::fresh().0, errand, kept: HashSet::new() };
+        let swept = pass.run(&mut lease).await;
+        if swept == Ok(true) {
+            self.store.drop_retired(&self.queue, shelf, began).await?;
+        }
+        self.release_sweep(lease, swept == Ok(true)).await?;
+        swept
+    }
+}
+
+impl Pass<'_> {
+    async fn run(&mut self, lease: &mut SweepLease) -> Result<bool> {
+        let (ledger, name) = (self.ledger, self.ledger.shelf_name(self.shelf));
+        match ledger.broker.depth(&name).await? {
+            None => return Ok(true),
+            // A frozen sweeper still holds copies that this pass would miss.
+            Some(depth) if depth.consumers > 0 => return Ok(false),
+            Some(_) => {}
+        }
+        ledger.publish(&name, vec![copy_message(None, b"", self.id)]).await?;
+        let window = (WINDOW_BYTES / ledger.settings.max_payload.as_u64()).clamp(2, 2000);
+        let mut subscription = ledger.broker.subscribe(&name, window as u16).await?;
+        let swept = self.until_marker(&mut *subscription, window as usize / 2, lease).await;
+        subscription.close().await;
+        swept.map(|()| true)
+    }
+
+    async fn until_marker(&mut self, copies: &mut dyn Subscription, batch: usize, lease: &mut SweepLease) -> Result<()> {
+        let shelf = self.shelf;
+        let broken = || Error::Unavailable(format!("the sweep of the {shelf} shelf was cut short"));
+        let mut has_come_round = false;
+        while !has_come_round {
+            let first = timeout(SILENCE, copies.next()).await.ok().flatten().ok_or_else(broken)?;
+            let ready = std::iter::from_fn(|| copies.next().now_or_never().flatten());
+            let (mut receipts, mut jobs, mut actions) = (Vec::new(), Vec::new(), Actions::default());
+            for Delivery { body, receipt } in std::iter::once(first).chain(ready).take(batch) {
+                match read_copy(&body) {
+                    Ok((label, payload)) => match (label.parked, label.pass == self.id) {
+                        (Some(parked), false) => jobs.push((parked, payload)),
+                        // Without its marker, the pass would take what it put back for duplicates.
+                        (Some(_), true) => return Err(broken()),
+                        (None, is_ours) => has_come_round = is_ours,
+                    },
+                    // A newer Backstop may be able to read it.
+                    Err(_) => actions.put_back.push(body),
+                }
+                receipts.push(receipt);
+                if has_come_round {
+                    break;
+                }
+            }
+            // Renewed after the batch came, so none of it was put back by a later sweeper.
+            self.ledger.renew_sweep(lease).await?;
+            self.sort(jobs, &mut actions).await?;
+            self.ledger.store.write(&self.ledger.queue, &actions.index).await?;
+            self.ledger.send_on(actions.send_on).await?;
+            self.ledger.publish(&self.ledger.shelf_name(shelf), actions.put_back).await?;
+            receipts.into_iter().for_each(|receipt| receipt.ack());
+        }
+        Ok(())
+    }
+
+    async fn sort(&mut self, jobs: Vec<(Parked, Bytes)>, actions: &mut Actions) -> Result<()> {
+        let Ledger { store, queue, .. } = self.ledger;
+        let (ids, keys): (Vec<_>, Vec<_>) = jobs.iter().map(|(parked, _)| (parked.job.id, row_key(&parked.job))).unzip();
+        let (entries, rows) = futures::try_join!(store.entries(queue, self.shelf, &ids), store.read(queue, &keys))?;
+        for (((parked, payload), entry), row) in jobs.into_iter().zip(entries).zip(rows) {
+            self.sort_one(parked, payload, entry, Stored::read(row).ok().flatten(), actions);
+        }
+        Ok(())
+    }
+
+    fn sort_one(&mut self, parked: Parked, payload: Bytes, entry: Option<Entry>, stored: Option<Stored>, actions: &mut Actions) {
+        let (ledger, job) = (self.ledger, &parked.job);
+        let only = |entry| Change { row: None, entries: vec![entry] };
+        if entry.as_ref().is_some_and(|entry| entry.step > job.step) || !self.kept.insert((job.id, job.step)) {
+            return;
+        }
+        let holds_key = !matches!(parked.cause, Cause::Conflict | Cause::Malformed);
+        let standing = standing(stored.as_ref(), job);
+        if holds_key && standing == Standing::Spent {
+            return actions.index.push(only(ledger.retirement(self.shelf, job.id, job.step)));
+        }
+
+        // A dead letter does not take its key back from a later job.
+        let is_dead = self.shelf == Shelf::Dead;
+        let is_taken = is_dead && stored.as_ref().is_some_and(|stored| stored.record.id != job.id);
+        if holds_key && standing == Standing::Ahead && !is_taken {
+            actions.index.push(ledger.replace(job, stored.as_ref(), &Record::of_parked(&parked)));
+        }
+        let indexed = entry.filter(|entry| entry.step == job.step).and_then(|entry| entry.content);
+        let lacks_payload = indexed.is_none_or(|content| content.payload.is_none());
+        let is_due = self.shelf == Shelf::Waiting && lacks_payload && parked.at <= ledger.now();
+        // One that has lost its key goes round to be told so.
+        if is_due || self.errand.replay.remove(&job.id) || standing == Standing::Conflict && !is_dead {
+            return actions.send_on.push((parked, payload));
+        }
+
+        if lacks_payload {
+            let room = (parked.cause == Cause::Outage).then_some(u64::from(u32::MAX));
+            actions.index.push(only(ledger.listing(&parked, payload.clone(), room)));
+        }
+        actions.put_back.push(copy_message(Some(&parked), &payload, self.id));
+        if self.errand.fetch.contains(&job.id) {
+            self.errand.fetched.push(ParkedJob { parked, payload: Some(payload) });
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Wake: send a parked job's successor to its lane, and only then note that it has left.
+
+use crate::{
+    Cursor, Lane, Ledger,
+    record::{Phase, Record, Standing, Stored, row_key, standing},
+};
+use backstop_backend::{Change, EntryWrite};
+use backstop_job::{Cause, Envelope, Error, Header, Parked, Result, Shelf};
+use bytes::Bytes;
+
+impl Ledger {
+    /// Wakes the jobs that are due. Says whether it left some whose payloads only a sweep can reach.
+    pub(crate) async fn wake_due(&self) -> Result<bool> {
+        let (mut cursor, now) = (Cursor::default(), self.now());
+        let (mut lease, mut needs_sweep) = (None, false);
+        loop {
+            let due = self.page_until(Shelf::Waiting, &mut cursor, now).await?;
+            if due.is_empty() {
+                break;
+            }
+            // A second waker would do no harm, but would send every job twice.
+            let Some(renewed) = self.lease_waker(lease).await? else { return Ok(false) };
+            lease = Some(renewed);
+            needs_sweep |= due.iter().any(|job| job.payload.is_none());
+            self.send_on(due.into_iter().filter_map(|job| Some((job.parked, job.payload?))).collect()).await?;
+        }
+        if let Some(lease) = lease {
+            self.release_waker(lease).await?;
+        }
+        Ok(needs_sweep)
+    }
+
+    /// Sends parked jobs round again. A dead one starts with fresh attempts and clocks.
+    pub(crate) async fn send_on(&self, jobs: Vec<(Parked, Bytes)>) -> Result<()> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let (mut messages, mut successors, mut retirements) = (Vec::new(), Vec::new(), Vec::new());
+        for (Parked { mut job, cause, .. }, payload) in jobs {
+            retirements.push(self.retirement(cause.shelf(), job.id, job.step));
+            if cause == Cause::Malformed {
+                messages.push(payload);
+                continue;
+            }
+            (job.step, job.queued_at) = (job.step + 1, self.now());
+            if cause.shelf() == Shelf::Dead {
+                (job.attempts, job.failing_since) = (Vec::new(), None);
+            }
+            let damaged = |_| Error::Unreadable(format!("the parked payload of job {} is damaged", job.id));
+            let payload = serde_json::from_slice(&payload).map_err(damaged)?;
+            let (envelope, mut message) = (Envelope::new(job, payload), Vec::new());
+            envelope.write_to(&mut message);
+            messages.push(message.into());
+            successors.push(envelope.job);
+        }
+        self.publish(&self.lane_name(Lane::Retry), messages).await?;
+        self.note_queued(&successors.iter().collect::<Vec<_>>(), retirements).await
+    }
+
+    /// Notes confirmed successors in their records, unless a worker has got there first.
+    pub(crate) async fn note_queued(&self, successors: &[&Header], retirements: Vec<EntryWrite>) -> Result<()> {
+        let keys: Vec<_> = successors.iter().map(|job| row_key(job)).collect();
+        let mut changes = Vec::new();
+        for (job, row) in successors.iter().zip(self.store.read(&self.queue, &keys).await?) {
+            if let Ok(old) = Stored::read(row)
+                && standing(old.as_ref(), job) == Standing::Ahead
+            {
+                changes.push(self.replace(job, old.as_ref(), &Record::of(job, Phase::Queued)));
+            }
+        }
+        changes.push(Change { row: None, entries: retirements });
+        self.store.write(&self.queue, &changes).await.map(drop)
+    }
+}

@@ -1,0 +1,97 @@
+use crate::{Producer, Ticket};
+use backstop_job::{Envelope, Header, Job, Result, Timestamp, canonical_json};
+use backstop_ledger::{Ledger, Submission};
+use futures::future::BoxFuture;
+use serde::Serialize;
+use std::{borrow::Cow, marker::PhantomData, sync::Arc};
+
+/// A job that is ready to enqueue. Awaiting it gives a [`Ticket`] once the broker has confirmed it.
+///
+/// With no [`key`](Self::key), it has a random one, which its clones share.
+#[must_use = "nothing is enqueued until this is awaited"]
+pub struct Enqueue<J> {
+    producer: Producer,
+    queue: Cow<'static, str>,
+    /// A value that cannot be written as JSON fails at the await, where errors are handled.
+    pub(crate) submission: Result<Submission>,
+    job: PhantomData<fn() -> J>,
+}
+
+impl<J: Job> Enqueue<J> {
+    pub(crate) fn new(producer: Producer, job: &J) -> Self {
+        let submission = canonical_json(job).map(|payload| {
+            let header = Header::new(J::KIND, J::VERSION, payload.get().as_bytes(), Timestamp::default());
+            Submission { envelope: Envelope::new(header, payload), again: false }
+        });
+        Self { producer, queue: J::QUEUE.into(), submission, job: PhantomData }
+    }
+
+    /// The idempotency key. While it is remembered, the same job is a duplicate and another is a conflict.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        self.edit(|job| job.key = key.into())
+    }
+
+    /// The customer that the job belongs to. Each tenant has its own keys and its own cache.
+    pub fn tenant(self, tenant: impl Into<String>) -> Self {
+        self.edit(|job| job.tenant = Some(tenant.into()))
+    }
+
+    /// The end user that the job is about.
+    pub fn subject(self, subject: impl Into<String>) -> Self {
+        self.edit(|job| job.subject = Some(subject.into()))
+    }
+
+    /// Metadata of your own, up to 8 KiB, which comes back in the outcome.
+    pub fn meta(self, meta: impl Serialize) -> Self {
+        match canonical_json(&meta) {
+            Ok(meta) => self.edit(|job| job.meta = Some(meta)),
+            Err(error) => Self { submission: Err(error), ..self },
+        }
+    }
+
+    /// Sends it to this queue in place of [`Job::QUEUE`].
+    pub fn queue(self, queue: impl Into<String>) -> Self {
+        Self { queue: queue.into().into(), ..self }
+    }
+
+    /// If the key's job is waiting, in review or only provisionally answered, runs it again now.
+    pub fn again(mut self) -> Self {
+        self.submission.iter_mut().for_each(|submission| submission.again = true);
+        self
+    }
+
+    /// The ticket of this job, without enqueueing it: for a job that another process enqueued.
+    pub fn ticket(self) -> Result<Ticket<J>> {
+        let ledger = self.checked()?;
+        Ok(Ticket::new(ledger, self.submission?.envelope.job, false))
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Header)) -> Self {
+        if let Ok(submission) = &mut self.submission {
+            edit(&mut submission.envelope.job);
+        }
+        self
+    }
+
+    /// The queue's ledger, if the job is fit for it.
+    pub(crate) fn checked(&self) -> Result<Arc<Ledger>> {
+        let ledger = self.producer.ledger(&self.queue)?;
+        ledger.check(&self.submission.as_ref().map_err(Clone::clone)?.envelope).map(|()| ledger)
+    }
+}
+
+impl<J> Clone for Enqueue<J> {
+    fn clone(&self) -> Self {
+        let (producer, queue) = (self.producer.clone(), self.queue.clone());
+        Self { producer, queue, submission: self.submission.clone(), job: PhantomData }
+    }
+}
+
+impl<J: Job> IntoFuture for Enqueue<J> {
+    type Output = Result<Ticket<J>>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { crate::bulk::send(vec![self], None).await.remove(0).map_err(|failed| failed.error) })
+    }
+}

@@ -1,0 +1,42 @@
+use crate::Enqueue;
+use backstop_backend::Backend;
+use backstop_job::{Job, QueueSettings, Result, Settings};
+use backstop_ledger::Ledger;
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc};
+
+/// Enqueues jobs. Make one and clone it: clones share connections and batches.
+#[derive(Clone)]
+pub struct Producer(Arc<Shared>);
+
+struct Shared {
+    backend: Backend,
+    settings: Settings,
+    ledgers: Mutex<HashMap<String, Arc<Ledger>>>,
+}
+
+impl Producer {
+    /// A producer with the default settings.
+    pub fn new(backend: Backend) -> Self {
+        Self::with_settings(backend, Settings::default())
+    }
+
+    /// A producer that takes each queue's `pack`, `max_payload` and `remember` from a settings file.
+    pub fn with_settings(backend: Backend, settings: Settings) -> Self {
+        Self(Arc::new(Shared { backend, settings, ledgers: Mutex::default() }))
+    }
+
+    /// Prepares to enqueue a job. Await it, or pass many to [`enqueue_all`](Self::enqueue_all).
+    pub fn enqueue<J: Job>(&self, job: J) -> Enqueue<J> {
+        Enqueue::new(self.clone(), &job)
+    }
+
+    pub(crate) fn ledger(&self, queue: &str) -> Result<Arc<Ledger>> {
+        let mut ledgers = self.0.ledgers.lock();
+        if let Some(ledger) = ledgers.get(queue) {
+            return Ok(Arc::clone(ledger));
+        }
+        let ledger = Ledger::new(&self.0.backend, queue, self.0.settings.queue(queue, QueueSettings::default())?);
+        Ok(Arc::clone(ledgers.entry(queue.into()).or_insert(ledger)))
+    }
+}

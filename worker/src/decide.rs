@@ -1,0 +1,146 @@
+//! What a failure means. Pure: the time and the jitter's seed are passed in.
+
+use backstop_guards::{parked_delay, quick_delay};
+use backstop_job::{Cause, FailureKind, Header, QueueSettings, Timestamp};
+use std::time::Duration;
+
+const PROBE_WAIT: Duration = Duration::from_secs(1);
+/// However long an outage has lasted, a job that only waits for its end looks again this often.
+const LONGEST_LOOK: Duration = Duration::from_secs(300);
+
+/// A job whose latest call failed.
+#[derive(Clone, Copy)]
+pub(crate) struct Failed<'a> {
+    pub job: &'a Header,
+    pub kind: FailureKind,
+    pub settings: &'a QueueSettings,
+    pub now: Timestamp,
+    pub seed: u64,
+}
+
+/// Whether people can take a job that nothing else answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Review {
+    Off,
+    Open,
+    Full,
+}
+
+impl Failed<'_> {
+    /// The pause before a quick retry, if there is to be one.
+    pub fn quick_retry(self) -> Option<Duration> {
+        let may_pass = matches!(self.kind, FailureKind::Transient | FailureKind::Timeout | FailureKind::Panic);
+        quick_delay(&self.settings.retry, self.attempts(), self.seed).filter(|_| may_pass)
+    }
+
+    /// Whether the provider is what failed, so that the fallback chain is asked.
+    pub fn calls_for_fallback(self) -> bool {
+        match self.kind {
+            FailureKind::Invalid | FailureKind::Declined | FailureKind::Panic | FailureKind::Unknown => false,
+            FailureKind::RateLimited(_) => self.now >= self.patience_ends(),
+            _ => true,
+        }
+    }
+
+    /// Where the job is parked when no level has answered, and its time there.
+    pub fn park(self, review: Review) -> (Cause, Timestamp) {
+        let at_once = |cause| (cause, self.now);
+        let after = |delay| (Cause::Retry, self.now + delay);
+        match self.kind {
+            FailureKind::Invalid => at_once(Cause::Invalid),
+            FailureKind::Declined => at_once(Cause::Declined),
+            // The provider may be about to come back.
+            FailureKind::Probing => after(self.delay()),
+            kind if review == Review::Off || matches!(kind, FailureKind::Panic | FailureKind::Unknown) => {
+                if self.is_exhausted() { at_once(Cause::Exhausted) } else { after(self.delay()) }
+            }
+            _ if self.now < self.patience_ends() => after(self.delay().min(self.patience_ends().since(self.now))),
+            _ if review == Review::Open => at_once(Cause::Outage),
+            _ => after(self.delay().min(LONGEST_LOOK)),
+        }
+    }
+
+    fn is_exhausted(self) -> bool {
+        let retry = &self.settings.retry;
+        match self.kind {
+            // A backlog never drains into the dead letters.
+            FailureKind::BreakerOpen(_) => false,
+            kind => self.failing_for() >= retry.max_age || kind.spends_attempt() && self.attempts() >= retry.attempts,
+        }
+    }
+
+    fn delay(self) -> Duration {
+        let stated = match self.kind {
+            FailureKind::Loading(time) | FailureKind::RateLimited(time) | FailureKind::BreakerOpen(time) => time,
+            FailureKind::Probing => PROBE_WAIT,
+            _ => return parked_delay(&self.settings.retry, self.attempts(), self.seed),
+        };
+        let delay = stated.min(self.settings.retry.max_delay).max((self.failing_for() / 10).min(LONGEST_LOOK));
+        delay + (delay / 10).max(Duration::from_millis(100)).mul_f64(fastrand::Rng::with_seed(self.seed).f64())
+    }
+
+    fn attempts(self) -> u32 {
+        self.job.attempts.len() as u32
+    }
+
+    fn failing_for(self) -> Duration {
+        self.now.since(self.job.failing_since.unwrap_or(self.now))
+    }
+
+    fn patience_ends(self) -> Timestamp {
+        self.job.failing_since.unwrap_or(self.now) + self.settings.patience
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{FailureKind::*, *};
+    use backstop_job::Attempt;
+
+    const SECONDS_30: Duration = Duration::from_secs(30);
+
+    /// Where a job goes after so many attempts and seconds of failing, and in how many whole seconds it wakes.
+    fn park(kind: FailureKind, attempts: usize, seconds: u64, review: Review) -> (Cause, u64) {
+        let attempt = Attempt { at: Timestamp(0), error: "".into(), worker: "".into(), worker_version: "".into() };
+        let (attempts, failing_since) = (vec![attempt; attempts], Some(Timestamp(0)));
+        let job = Header { attempts, failing_since, ..Header::new("note", 1, b"", Timestamp(0)) };
+        let now = Timestamp(seconds * 1000);
+        let (cause, at) = Failed { job: &job, kind, settings: &QueueSettings::default(), now, seed: 1 }.park(review);
+        (cause, at.since(now).as_secs())
+    }
+
+    #[test]
+    fn the_jobs_own_fault_is_dead_at_once_and_a_decline_goes_to_review() {
+        assert_eq!(park(Invalid, 1, 0, Review::Open), (Cause::Invalid, 0));
+        assert_eq!(park(Declined, 0, 0, Review::Full), (Cause::Declined, 0));
+    }
+
+    #[test]
+    fn attempts_end_at_sixteen_or_after_three_days() {
+        for (kind, review) in [(Transient, Review::Off), (Panic, Review::Open), (Unknown, Review::Open)] {
+            assert_eq!(park(kind, 15, 100, review).0, Cause::Retry);
+            assert_eq!(park(kind, 16, 100, review).0, Cause::Exhausted);
+            assert_eq!(park(kind, 4, 3 * 24 * 3600, review).0, Cause::Exhausted);
+        }
+    }
+
+    #[test]
+    fn an_open_breaker_never_kills_a_job() {
+        assert_eq!(park(BreakerOpen(SECONDS_30), 15, 9_999_999, Review::Off).0, Cause::Retry);
+    }
+
+    #[test]
+    fn a_job_waits_out_its_patience_then_goes_to_review_as_far_as_there_is_room() {
+        assert_eq!(park(BreakerOpen(SECONDS_30), 0, 50, Review::Open), (Cause::Retry, 10));
+        assert_eq!(park(BreakerOpen(SECONDS_30), 0, 60, Review::Open), (Cause::Outage, 0));
+        assert_eq!(park(Transient, 16, 60, Review::Full), (Cause::Retry, 300));
+        assert_eq!(park(Probing, 0, 60, Review::Open).0, Cause::Retry);
+    }
+
+    #[test]
+    fn a_stated_time_is_kept() {
+        for kind in [Loading(SECONDS_30), RateLimited(SECONDS_30)] {
+            assert!(matches!(park(kind, 1, 0, Review::Off), (Cause::Retry, 30..=33)));
+        }
+    }
+}

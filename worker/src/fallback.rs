@@ -1,0 +1,65 @@
+use crate::{
+    Input,
+    handler::{Judge, judge},
+    task::Output,
+};
+use backstop_job::{Job, ServedBy};
+use std::time::Duration;
+
+/// The levels that answer when the primary cannot. Each answers or abstains.
+///
+/// Levels 1 and 2 are asked in the order given here, off the async threads, and get 100 ms each.
+/// Their answers are provisional, so a cached verdict wins over both. People come last.
+#[derive(Default)]
+#[must_use]
+pub struct Fallback {
+    pub(crate) guessers: Vec<Guesser>,
+    pub(crate) cache_max_age: Option<Duration>,
+    pub(crate) cache_scope: String,
+    pub(crate) human: bool,
+}
+
+pub(crate) struct Guesser {
+    pub level: ServedBy,
+    pub kind: &'static str,
+    pub judge: Judge,
+}
+
+impl Fallback {
+    /// A chain with no levels.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Level 1: rules too rough to bind. `None` abstains.
+    pub fn simplified<I: Input>(self, level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Self {
+        self.guess(Guesser { level: ServedBy::Simplified, kind: I::Job::KIND, judge: judge(level) })
+    }
+
+    /// Level 2: a model in this process. `None` abstains, as it should whenever it is unsure.
+    pub fn local_model<I: Input>(self, level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Self {
+        self.guess(Guesser { level: ServedBy::LocalModel, kind: I::Job::KIND, judge: judge(level) })
+    }
+
+    /// Level 3: the primary's or a person's verdict on the same payload, up to 3 days old.
+    ///
+    /// A verdict younger than the queue's `cache_fresh` also answers in place of a call.
+    pub fn cache(self, max_age: Duration) -> Self {
+        Self { cache_max_age: Some(max_age), ..self }
+    }
+
+    /// Names the model, its version and the policy. Verdicts cached under another scope are not used.
+    pub fn cache_scope(self, scope: impl Into<String>) -> Self {
+        Self { cache_scope: scope.into(), ..self }
+    }
+
+    /// Level 4: a job that no other level answers goes to review once its `patience` ends.
+    pub fn human(self) -> Self {
+        Self { human: true, ..self }
+    }
+
+    fn guess(mut self, guesser: Guesser) -> Self {
+        self.guessers.push(guesser);
+        self
+    }
+}

@@ -1,0 +1,71 @@
+//! Users' functions, with their types erased: envelopes in, JSON out.
+
+use crate::{
+    Input,
+    task::{Output, read_input},
+    threads::Threads,
+};
+use backstop_job::{Envelope, Failure, FailureKind, Json};
+use futures::{FutureExt, future::BoxFuture};
+use serde::Serialize;
+use std::{any::Any, sync::Arc};
+
+/// Results are held in the store, which many thousands of them must fit.
+const MAX_RESULT_BYTES: usize = 8 << 20;
+
+/// What one job got.
+pub(crate) type Reply = Result<Json, Failure>;
+/// What one call got: a reply for each job, or a failure of the whole call.
+pub(crate) type Replies = Result<Vec<Reply>, Failure>;
+
+pub(crate) type Handler = Box<dyn Fn(&[Arc<Envelope>], &Arc<Threads>) -> BoxFuture<'static, Replies> + Send + Sync>;
+/// A rule or a level. It answers or abstains.
+pub(crate) type Judge = Arc<dyn Fn(&Envelope) -> Result<Option<Json>, Failure> + Send + Sync>;
+
+/// Every kind of handler is a batch handler underneath.
+pub(crate) fn handler<I: Input, F>(call: impl Fn(Vec<I>, &Arc<Threads>) -> F + Send + Sync + 'static) -> Handler
+where
+    F: Future<Output = Result<Vec<Result<Output<I>, Failure>>, Failure>> + Send + 'static,
+{
+    Box::new(move |envelopes, threads| {
+        let mut inputs = Vec::with_capacity(envelopes.len());
+        let read: Vec<Result<(), Failure>> =
+            envelopes.iter().map(|envelope| read_input(envelope).map(|input| inputs.push(input))).collect();
+        let asked = inputs.len();
+        let call = (asked > 0).then(|| call(inputs, threads));
+        async move {
+            let outputs = match call {
+                Some(call) => call.await?,
+                None => Vec::new(),
+            };
+            if outputs.len() != asked {
+                return Err(Failure::transient(format!("{} results came back for {asked} jobs", outputs.len())));
+            }
+            let mut outputs = outputs.into_iter();
+            let reply = |read: Result<(), Failure>| read.and_then(|()| to_json(&outputs.next().expect("counted above")?));
+            Ok(read.into_iter().map(reply).collect())
+        }
+        .boxed()
+    })
+}
+
+pub(crate) fn judge<I: Input>(judge: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Judge {
+    Arc::new(move |envelope| {
+        let judge = std::panic::AssertUnwindSafe(|| judge(read_input(envelope)?).as_ref().map(to_json).transpose());
+        std::panic::catch_unwind(judge).unwrap_or_else(|panic| Err(panicked(panic)))
+    })
+}
+
+fn to_json(output: &impl Serialize) -> Reply {
+    let json = serde_json::value::to_raw_value(output)
+        .map_err(|error| Failure::invalid(format!("the result cannot be written as JSON: {error}")))?;
+    match json.get().len() {
+        ..=MAX_RESULT_BYTES => Ok(json),
+        size => Err(Failure::invalid(format!("the result is {} KiB; the limit is 8 MiB", size / 1024))),
+    }
+}
+
+pub(crate) fn panicked(panic: Box<dyn Any + Send>) -> Failure {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Failure::new(FailureKind::Panic, format!("panicked: {}", message.unwrap_or("no message")))
+}

@@ -1,0 +1,135 @@
+//! Takes one lane's messages, starts a task for each job, and acks a message when all its jobs are settled.
+
+use crate::running::RunningPool;
+use backstop_backend::{Delivery, Receipt};
+use backstop_job::{Cause, Envelope, Header};
+use backstop_ledger::Lane;
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::*},
+    },
+    time::Duration,
+};
+use tokio::{task::JoinSet, time::sleep};
+use tokio_util::sync::CancellationToken;
+
+/// Beyond what it can run at once, a pool takes no more messages than could fill this.
+const SPARE_BYTES: u64 = 256 << 20;
+/// Keeps a subscription that fails at once from spinning.
+const RESUBSCRIBE_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a pool holds, for its heartbeat. A rider is a job beyond the first of its message.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    pub jobs: AtomicU64,
+    pub riders: AtomicU64,
+    pub acked_riders: AtomicU64,
+}
+
+/// A message in hand. The last of its jobs to end acks it or, if one is unsettled, hands it back.
+pub(crate) struct Taken {
+    pool: Arc<RunningPool>,
+    receipt: Option<Receipt>,
+    jobs: u64,
+    settled: AtomicU64,
+}
+
+impl Taken {
+    fn new(pool: &Arc<RunningPool>, receipt: Receipt, jobs: u64) -> Arc<Self> {
+        pool.holdings.jobs.fetch_add(jobs, Relaxed);
+        pool.holdings.riders.fetch_add(jobs - 1, Relaxed);
+        Arc::new(Self { pool: Arc::clone(pool), receipt: Some(receipt), jobs, settled: AtomicU64::new(0) })
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.receipt.as_ref().is_none_or(Receipt::is_void)
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        let holdings = &self.pool.holdings;
+        holdings.jobs.fetch_sub(self.jobs, Relaxed);
+        holdings.riders.fetch_sub(self.jobs - 1, Relaxed);
+        if let Some(receipt) = self.receipt.take().filter(|receipt| !receipt.is_void())
+            && *self.settled.get_mut() == self.jobs
+        {
+            holdings.acked_riders.fetch_add(self.jobs - 1, Relaxed);
+            receipt.ack();
+        }
+    }
+}
+
+impl RunningPool {
+    /// Runs a lane until `stop`, then until its running jobs have ended and are acked.
+    ///
+    /// Jobs outlive a lost channel, so their calls are not wasted: the broker delivers them again,
+    /// and that delivery finds them recorded.
+    pub async fn run_lane(self: Arc<Self>, lane: Lane, stop: CancellationToken) {
+        let (mut jobs, mut stopped) = (JoinSet::new(), pin!(stop.cancelled()));
+        let mut last_subscription = None;
+        while last_subscription.is_none() {
+            let subscribe = self.ledger.subscribe(lane, self.prefetch(lane));
+            let Some(mut subscription) = stop.run_until_cancelled(subscribe).await else { break };
+            loop {
+                tokio::select! {
+                    biased;
+                    () = &mut stopped => break last_subscription = Some(subscription),
+                    Some(_) = jobs.join_next() => {}
+                    delivery = subscription.next() => match delivery {
+                        Some(delivery) => self.start(delivery, &mut jobs),
+                        None => {
+                            tracing::warn!(queue = %self.ledger.queue(), ?lane, "the subscription was lost; making another");
+                            drop(subscription);
+                            break sleep(RESUBSCRIBE_PAUSE).await;
+                        }
+                    },
+                }
+            }
+        }
+        if let Some(subscription) = &mut last_subscription {
+            subscription.stop().await;
+        }
+        self.slots.close();
+        while jobs.join_next().await.is_some() {}
+        if let Some(subscription) = last_subscription {
+            subscription.close().await;
+        }
+    }
+
+    fn start(self: &Arc<Self>, Delivery { body, receipt }: Delivery, jobs: &mut JoinSet<()>) {
+        match Envelope::read_all(&body) {
+            Ok(envelopes) => {
+                let taken = Taken::new(self, receipt, envelopes.len() as u64);
+                for envelope in envelopes {
+                    let (taken, envelope) = (Arc::clone(&taken), Arc::new(envelope));
+                    jobs.spawn(async move {
+                        let is_settled = taken.pool.execute(envelope, &taken).await;
+                        taken.settled.fetch_add(is_settled.into(), Release);
+                    });
+                }
+            }
+            Err(error) => {
+                let pool = Arc::clone(self);
+                jobs.spawn(async move {
+                    let stand_in = Header::new("malformed", 0, &body, pool.ledger.now());
+                    tracing::warn!(queue = %pool.ledger.queue(), job = %stand_in.id, "{error}; it goes to the dead letters");
+                    pool.ledger.bury(pool.parked(&stand_in, Cause::Malformed, error.to_string()), body).await;
+                    receipt.ack();
+                });
+            }
+        }
+    }
+
+    /// In messages. RabbitMQ cannot limit bytes, but no pack is larger than the largest payload.
+    fn prefetch(&self, lane: Lane) -> u16 {
+        let (settings, capacity) = (self.ledger.settings(), self.capacity as usize);
+        let jobs = settings.prefetch.unwrap_or(2 * capacity);
+        let pack = if lane == Lane::Main { settings.pack } else { 1 };
+        let messages = jobs.div_ceil(pack).max(settings.concurrency.min(jobs));
+        let affordable = capacity.div_ceil(pack).max(settings.concurrency) + (SPARE_BYTES / settings.max_payload.as_u64()) as usize;
+        messages.min(affordable).try_into().unwrap_or(u16::MAX)
+    }
+}

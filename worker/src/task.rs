@@ -1,0 +1,55 @@
+use backstop_job::{Envelope, Failure, Header, Job, JobId};
+
+/// What a handler, rule or level takes: a job, or a [`Task`] around one.
+pub trait Input: Send + Sized + 'static {
+    /// The job type.
+    type Job: Job;
+
+    #[doc(hidden)]
+    fn new(job: Self::Job, header: &Header) -> Self;
+}
+
+/// A job with what Backstop knows of it. Take this in place of the job to pass its key on to a provider.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Task<J> {
+    /// The job.
+    pub job: J,
+    /// Its id.
+    pub id: JobId,
+    /// Its idempotency key.
+    pub key: String,
+    /// The customer that it belongs to.
+    pub tenant: Option<String>,
+    /// The end user that it is about.
+    pub subject: Option<String>,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+}
+
+impl<J: Job> Input for J {
+    type Job = J;
+
+    fn new(job: J, _: &Header) -> Self {
+        job
+    }
+}
+
+impl<J: Job> Input for Task<J> {
+    type Job = J;
+
+    fn new(job: J, header: &Header) -> Self {
+        let (tenant, subject) = (header.tenant.clone(), header.subject.clone());
+        Self { job, id: header.id, key: header.key.clone(), tenant, subject, attempt: header.attempts.len() as u32 + 1 }
+    }
+}
+
+/// What the job type of an [`Input`] answers with.
+pub(crate) type Output<I> = <<I as Input>::Job as Job>::Output;
+
+pub(crate) fn read_input<I: Input>(envelope: &Envelope) -> Result<I, Failure> {
+    match serde_json::from_str(envelope.payload.get()) {
+        Ok(job) => Ok(I::new(job, &envelope.job)),
+        Err(error) => Err(Failure::invalid(format!("the payload is not a {:?} job: {error}", I::Job::KIND))),
+    }
+}

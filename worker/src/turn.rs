@@ -1,0 +1,123 @@
+//! Getting a job its turn: a slot in the pool, and the claim on its key.
+
+use crate::{intake::Taken, running::RunningPool};
+use backstop_job::{Cause, Envelope, Error};
+use backstop_ledger::{Abandoned, Claim, Claimed, Ending};
+use std::time::Duration;
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, sleep},
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// A delivery that waits on another pool goes back to the broker after this, well within its consumer timeout.
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+/// Each further crash leaves a suspect this many times less company.
+const ISOLATION: u32 = 8;
+const FATAL_CRASHES_ALONE: u32 = 2;
+
+pub(crate) enum Turn {
+    Run(Claim),
+    /// Nothing is left to do but ack.
+    Settled,
+    /// Leave it to another worker.
+    HandBack,
+}
+
+/// A job's share of its pool.
+#[derive(Default)]
+pub(crate) struct Slot<'a> {
+    permit: Option<SemaphorePermit<'a>>,
+    is_suspect: bool,
+}
+
+impl Slot<'_> {
+    /// Recording needs no slot. But a suspect keeps its own, or the next one's crash would count against it.
+    pub fn release_unless_suspect(&mut self) {
+        self.permit.take_if(|_| !self.is_suspect);
+    }
+}
+
+impl RunningPool {
+    /// Waits for a slot, and until the pool may start jobs. `None` at shutdown, or if the delivery is void.
+    pub async fn admit(&self, delivery: &Taken) -> Option<Slot<'_>> {
+        let permit = self.slots.acquire().await.ok()?;
+        while !self.should_let_go(delivery) {
+            // With no chain to answer, a job taken now could only be parked.
+            let is_shut_out = !self.has_chain && self.provider.refusal().is_some();
+            let wait = if is_shut_out { Err(LOOK_AGAIN) } else { self.brake.lock().admit(self.ledger.now()) };
+            match wait {
+                Ok(()) => return Some(Slot { permit: Some(permit), is_suspect: false }),
+                Err(wait) => sleep(wait).await,
+            }
+        }
+        None
+    }
+
+    pub async fn take_turn<'a>(&'a self, job: &Envelope, slot: &mut Slot<'a>, delivery: &Taken) -> Turn {
+        let (mut claimed, mut held_since) = (self.ledger.claim(&job.job, &self.id).await, None);
+        loop {
+            claimed = match claimed {
+                Claimed::Mine(claim) if slot.permit.is_some() => return Turn::Run(claim),
+                Claimed::Mine(claim) => {
+                    // Even at shutdown it runs, so that no claim is left without a run.
+                    slot.permit = self.slots.acquire().await.ok();
+                    return Turn::Run(claim);
+                }
+                Claimed::Recorded(outbox) => {
+                    *slot = Slot::default();
+                    self.ledger.publish_outbox(outbox, job).await;
+                    return Turn::Settled;
+                }
+                Claimed::Conflict => {
+                    let reason = Error::Conflict { key: job.job.key.clone() }.to_string();
+                    let payload = job.payload.get().to_owned().into();
+                    self.ledger.bury(self.parked(&job.job, Cause::Conflict, reason), payload).await;
+                    return Turn::Settled;
+                }
+                Claimed::Elsewhere => {
+                    *slot = Slot::default();
+                    sleep(LOOK_AGAIN).await;
+                    if self.should_let_go(delivery) || held_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_HOLD {
+                        return Turn::HandBack;
+                    }
+                    self.ledger.claim(&job.job, &self.id).await
+                }
+                Claimed::Abandoned(abandoned) if abandoned.crashes.alone >= FATAL_CRASHES_ALONE => {
+                    match self.condemn(abandoned, job).await {
+                        Some(claimed) => claimed,
+                        None => return Turn::Settled,
+                    }
+                }
+                Claimed::Abandoned(abandoned) => {
+                    // The broker blames every prefetched job for a crash. Here the first takeover runs
+                    // normally, and later ones take more and more of the pool, until one runs alone.
+                    let crashes = abandoned.crashes.total;
+                    let slots = ISOLATION.saturating_pow(crashes.saturating_sub(1)).min(self.capacity);
+                    if slots > 1 || slot.permit.is_none() {
+                        *slot = Slot::default();
+                        let Ok(permit) = self.slots.acquire_many(slots).await else { return Turn::HandBack };
+                        *slot = Slot { permit: Some(permit), is_suspect: crashes > 1 };
+                    }
+                    self.ledger.take_over(abandoned, &job.job, &self.id, crashes > 1 && slots == self.capacity).await
+                }
+            };
+        }
+    }
+
+    /// Dead-letters a job that keeps killing its worker. If another pool got there first, says what it found.
+    async fn condemn(&self, abandoned: Abandoned, job: &Envelope) -> Option<Claimed> {
+        let (total, alone) = (abandoned.crashes.total, abandoned.crashes.alone);
+        let claim = match self.ledger.take_over(abandoned, &job.job, &self.id, false).await {
+            Claimed::Mine(claim) => claim,
+            other => return Some(other),
+        };
+        let reason = format!("its worker died {total} times while running it, {alone} of them with no other job");
+        let ending = Ending::Park(Box::new(self.parked(&job.job, Cause::Crashed, reason)));
+        (self.record(&claim, job, ending).await != Some(true)).then_some(Claimed::Elsewhere)
+    }
+
+    fn should_let_go(&self, delivery: &Taken) -> bool {
+        self.slots.is_closed() || delivery.is_void()
+    }
+}

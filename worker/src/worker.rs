@@ -1,0 +1,120 @@
+use crate::{Pool, provider::Provider, running::RunningPool};
+use backstop_backend::Backend;
+use backstop_job::{Error, Result, Settings};
+use backstop_ledger::{CACHE_MAX_AGE, Ledger};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+/// Within the 30 s that Kubernetes allows by default.
+const DEFAULT_DRAIN: Duration = Duration::from_secs(25);
+
+/// Runs pools. It outlasts lost connections and restarts of either server.
+#[must_use]
+pub struct Worker {
+    backend: Backend,
+    settings: Settings,
+    pools: Vec<Pool>,
+    drain: Duration,
+    identity: Identity,
+}
+
+/// Who a failed attempt or a heartbeat is from.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub name: String,
+    pub version: String,
+}
+
+impl Worker {
+    /// A worker with the settings that its pools have in code.
+    pub fn new(backend: Backend) -> Self {
+        Self::with_settings(backend, Settings::default())
+    }
+
+    /// A worker whose settings file overrides what its pools have in code.
+    pub fn with_settings(backend: Backend, settings: Settings) -> Self {
+        let name = format!("{}:{}", gethostname::gethostname().to_string_lossy(), std::process::id());
+        let identity = Identity { name, version: concat!("backstop ", env!("CARGO_PKG_VERSION")).into() };
+        Self { backend, settings, pools: Vec::new(), drain: DEFAULT_DRAIN, identity }
+    }
+
+    /// Adds a pool.
+    pub fn pool(mut self, pool: Pool) -> Self {
+        self.pools.push(pool);
+        self
+    }
+
+    /// Your program's version, which dead letters and `status` show.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.identity.version = version.into();
+        self
+    }
+
+    /// How long running jobs get to finish at shutdown. The default is 25 s.
+    pub fn drain(self, drain: Duration) -> Self {
+        Self { drain, ..self }
+    }
+
+    /// Runs until SIGTERM or Ctrl-C, then drains.
+    pub async fn run(self) -> Result<()> {
+        let signal = shutdown_signal().map_err(|error| Error::Unavailable(format!("cannot listen for signals: {error}")))?;
+        self.run_until(signal).await
+    }
+
+    /// Runs until `shutdown` ends, then drains. It fails only at the start, on a mistake in its set-up.
+    pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let (stop, drain) = (CancellationToken::new(), self.settings.drain.unwrap_or(self.drain));
+        let mut pools: JoinSet<()> = self.start()?.into_iter().map(|pool| pool.run(stop.clone(), drain)).collect();
+        shutdown.await;
+        stop.cancel();
+        while pools.join_next().await.is_some() {}
+        Ok(())
+    }
+
+    fn start(self) -> Result<Vec<Arc<RunningPool>>> {
+        if self.pools.is_empty() {
+            return Err(Error::Invalid("the worker has no pool".into()));
+        }
+        let (mut providers, mut running) = (HashMap::new(), Vec::<Arc<RunningPool>>::new());
+        for pool in self.pools {
+            let is_second = running.iter().any(|other| other.ledger.queue() == pool.queue);
+            if let Some(mistake) = mistake(&pool).or(is_second.then_some("is added twice; give one pool all the handlers")) {
+                return Err(Error::Invalid(format!("the pool for queue {:?} {mistake}", pool.queue)));
+            }
+            let settings = self.settings.queue(&pool.queue, pool.settings.clone())?;
+            let name = settings.provider.as_ref().unwrap_or(&pool.queue);
+            let guards = self.settings.provider(name, pool.provider.clone())?;
+            let new_provider = || Arc::new(Provider::new(name, guards, Arc::clone(&self.backend.store)));
+            let provider = Arc::clone(providers.entry(name.clone()).or_insert_with(new_provider));
+            let ledger = Ledger::new(&self.backend, &pool.queue, settings);
+            running.push(Arc::new(RunningPool::new(pool, ledger, provider, self.identity.clone())));
+        }
+        Ok(running)
+    }
+}
+
+fn mistake(pool: &Pool) -> Option<&str> {
+    let caches_too_long = pool.routes.iter().any(|route| route.fallback.cache_max_age > Some(CACHE_MAX_AGE));
+    (pool.mistake.as_deref())
+        .or(pool.routes.is_empty().then_some("has no handler"))
+        .or(caches_too_long.then_some("has a cache of more than 3 days"))
+}
+
+#[cfg(unix)]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("draining");
+    })
+}
+
+#[cfg(not(unix))]
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
