@@ -53,12 +53,24 @@ pub struct PoolStatus {
     pub braking: bool,
 }
 
+impl QueueStatus {
+    /// Whether any job is yet to be run: queued, in a worker's hand or waiting.
+    pub fn has_work(&self) -> bool {
+        self.backlog + self.in_hand + self.waiting > 0
+    }
+}
+
 impl Admin {
     /// Queues, workers, breakers and alerts.
     pub async fn status(&self) -> Result<Status> {
+        self.status_of(&self.queues().await?).await
+    }
+
+    /// The same, for these queues only.
+    pub async fn status_of(&self, queues: &[String]) -> Result<Status> {
         let mut status = Status::default();
-        for name in self.queues().await? {
-            let ledger = self.restored(&name).await?;
+        for name in queues {
+            let ledger = self.restored(name).await?;
             let (backlog, presences) = (ledger.backlog().await?, ledger.presences().await?);
             let pools = presences.into_iter().map(|pool| PoolStatus {
                 name: pool.worker,
@@ -71,7 +83,7 @@ impl Admin {
             });
             let pools: Vec<_> = pools.collect();
             let queue = QueueStatus {
-                name,
+                name: name.clone(),
                 backlog: backlog.jobs,
                 oldest_s: backlog.oldest.as_millis() as f64 / 1000.0,
                 in_hand: pools.iter().map(|pool| pool.in_hand).sum(),
@@ -85,13 +97,5 @@ impl Admin {
             status.queues.push(queue);
         }
         Ok(status)
-    }
-
-    /// Whether any job of a queue is yet to be run: queued, in a worker's hand or waiting.
-    pub async fn has_work(&self, queue: &str) -> Result<bool> {
-        let ledger = self.restored(queue).await?;
-        Ok(ledger.backlog().await?.jobs > 0
-            || ledger.count(Shelf::Waiting).await? > 0
-            || ledger.presences().await?.iter().any(|pool| pool.in_hand > 0))
     }
 }

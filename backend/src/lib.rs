@@ -39,7 +39,7 @@ impl Backend {
     pub fn servers(amqp_url: &str, redis_url: &str, namespace: &str) -> Result<Self> {
         check_name("namespace", namespace)?;
         // rustls panics rather than choose when a program links two providers. An earlier choice stands.
-        _ = rustls::crypto::ring::default_provider().install_default();
+        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         Ok(Self {
             broker: Arc::new(rabbit::RabbitBroker::new(amqp_url, namespace)?),
             store: Arc::new(redis::RedisStore::new(redis_url, namespace)?),

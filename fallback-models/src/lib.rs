@@ -1,0 +1,13 @@
+//! Judges of text that make no remote call: the operator's [`Rules`], the tiny [`NgramModel`] and,
+//! behind the `transformer` feature, a BERT classifier.
+//!
+//! Nothing here knows of queues.
+
+mod ngram;
+mod rules;
+mod text;
+#[cfg(feature = "transformer")]
+pub mod transformer;
+
+pub use ngram::{Example, Guess, NgramModel, Report};
+pub use rules::Rules;

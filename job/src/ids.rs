@@ -13,6 +13,18 @@ impl JobId {
     }
 }
 
+impl From<[u8; 16]> for JobId {
+    fn from(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+}
+
+impl From<JobId> for [u8; 16] {
+    fn from(id: JobId) -> Self {
+        id.0.into_bytes()
+    }
+}
+
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -29,7 +41,7 @@ impl FromStr for JobId {
 
 /// The first 128 bits of a BLAKE3 hash, written as hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Digest([u8; 16]);
+pub struct Digest(pub [u8; 16]);
 
 impl Digest {
     /// Hashes each part behind its length, so that no two lists of parts read alike.

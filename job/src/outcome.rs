@@ -1,4 +1,4 @@
-use crate::Json;
+use crate::{Cause, Json};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -84,6 +84,9 @@ pub struct Outcome<T> {
     pub result: Option<T>,
     /// Why it is waiting, in review or dead.
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The cause in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The metadata that it was enqueued with.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,7 +96,7 @@ pub struct Outcome<T> {
 impl<T> Outcome<T> {
     /// An outcome with no answer.
     pub fn unanswered(key: String, state: State) -> Self {
-        Self { key, state, served_by: None, provisional: false, revision: 0, result: None, reason: None, meta: None }
+        Self { key, state, served_by: None, provisional: false, revision: 0, result: None, cause: None, reason: None, meta: None }
     }
 }
 

@@ -1,4 +1,5 @@
 use backstop_job::{Error, Result};
+use futures::FutureExt;
 use std::sync::Arc;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -37,9 +38,9 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
         Self(sender)
     }
 
-    pub async fn call(&self, input: I) -> Result<O> {
+    pub fn call(&self, input: I) -> impl Future<Output = Result<O>> + use<I, O> {
         let (reply, output) = oneshot::channel();
         _ = self.0.send((input, reply));
-        output.await.unwrap_or_else(|_| Err(Error::Unavailable("the runtime is shutting down".into())))
+        output.map(|output| output.unwrap_or_else(|_| Err(Error::Unavailable("the runtime is shutting down".into()))))
     }
 }

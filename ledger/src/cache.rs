@@ -2,7 +2,7 @@
 
 use crate::{
     Ledger,
-    record::{decode, encode},
+    format::{decode, encode},
 };
 use backstop_job::{Answer, Digest, Timestamp};
 use serde::{Deserialize, Serialize};

@@ -37,33 +37,31 @@ pub struct Abandoned {
 
 impl Ledger {
     /// Claims a job for `pool`, however long the store is away.
-    pub async fn claim(&self, job: &Header, pool: &str) -> Claimed {
+    pub async fn claim(&self, job: &Header, pool: u64) -> Claimed {
         self.claim_over(None, job, pool, Crashes::default()).await
     }
 
     /// Claims an abandoned job. Call it only when the job can start at once: if the worker dies
     /// after this, the job is blamed.
-    pub async fn take_over(&self, abandoned: Abandoned, job: &Header, pool: &str, is_alone: bool) -> Claimed {
-        self.claim_over(Some(*abandoned.claim), job, pool, Crashes { is_alone, ..abandoned.crashes }).await
+    pub async fn take_over(&self, abandoned: Abandoned, job: &Header, pool: u64, is_alone: bool) -> Claimed {
+        self.claim_over(Some(abandoned.claim), job, pool, Crashes { is_alone, ..abandoned.crashes }).await
     }
 
-    async fn claim_over(&self, mut old: Option<Stored>, job: &Header, pool: &str, crashes: Crashes) -> Claimed {
-        let running = Record::of(job, Phase::Running { pool: pool.into(), crashes });
+    async fn claim_over(&self, mut old: Option<Box<Stored>>, job: &Header, pool: u64, crashes: Crashes) -> Claimed {
         loop {
-            let change = self.replace(job, old.as_ref(), &running);
-            let Written::Refused(row) = self.insist(|| self.writes.call(change.clone())).await else {
-                return Claimed::Mine(Claim(change.row.and_then(|write| write.row).expect("a claim has a row").stamp));
-            };
+            let stamp = Stamp::fresh();
+            let claim = || self.replace(job, old.as_deref(), stamp, &Record::of(job, Phase::Running { pool, crashes }));
+            let Written::Refused(row) = self.write(claim).await else { return Claimed::Mine(Claim(stamp)) };
             let Ok(found) = Stored::read(row).inspect_err(|error| self.complain(error)) else {
                 // A newer worker wrote it, and will know what it means.
                 return Claimed::Elsewhere;
             };
-            old = match (standing(found.as_ref(), job), found) {
+            old = match (standing(found.as_ref(), job), found.map(Box::new)) {
                 (Standing::Ahead, found) | (_, found @ None) => found,
                 (Standing::Conflict, _) => return Claimed::Conflict,
                 (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Queued) => Some(found),
                 (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Running { .. }) => {
-                    return self.check_on(found).await;
+                    return Box::pin(self.check_on(found)).await;
                 }
                 // A twin's outbox is for the twin's own delivery to publish.
                 (_, Some(found)) if found.record.id != job.id => return Claimed::Recorded(Outbox::default()),
@@ -72,15 +70,15 @@ impl Ledger {
         }
     }
 
-    async fn check_on(&self, claim: Stored) -> Claimed {
+    async fn check_on(&self, claim: Box<Stored>) -> Claimed {
         let Phase::Running { pool, crashes } = &claim.record.phase else { return Claimed::Elsewhere };
-        let crashes = match self.insist(|| self.fate_of(pool)).await {
+        let crashes = match self.insist(|| self.fate_of(*pool)).await {
             Fate::Alive => return Claimed::Elsewhere,
             Fate::Left => *crashes,
             Fate::Vanished => {
                 Crashes { total: crashes.total + 1, alone: crashes.alone + u32::from(crashes.is_alone), is_alone: false }
             }
         };
-        Claimed::Abandoned(Abandoned { crashes, claim: Box::new(claim) })
+        Claimed::Abandoned(Abandoned { crashes, claim })
     }
 }

@@ -32,21 +32,21 @@ pub enum Recorded {
 impl Ledger {
     /// Records the end of a claimed run, however long the store is away.
     pub async fn record(&self, claim: &Claim, envelope: &Envelope, ending: Ending) -> Recorded {
-        let (record, entry) = match ending {
-            Ending::Done(answer) => (Record::of(&envelope.job, Phase::Done(answer)), None),
+        let (record, entries) = match ending {
+            Ending::Done(answer) => (Record::of(&envelope.job, Phase::Done(answer)), Vec::new()),
             Ending::Park(mut parked) => {
                 parked.job.step = envelope.job.step + 1;
                 let room = (parked.cause == Cause::Outage).then_some(self.settings.review_room);
                 let entry = self.listing(&parked, Bytes::copy_from_slice(envelope.payload.get().as_bytes()), room);
                 let record = Record::of_parked(&parked);
-                (Record { outbox: Outbox(vec![Outgoing::Park(*parked)]), ..record }, Some(entry))
+                (Record { outbox: Outbox(vec![Outgoing::Park(*parked)]), ..record }, vec![entry])
             }
         };
         let mut expected = claim.0;
         loop {
-            let mut change = self.put(&envelope.job, Expect::Stamp(expected), Stamp::fresh(), &record);
-            change.entries.extend(entry.clone());
-            let found = match self.insist(|| self.writes.call(change.clone())).await {
+            let stamp = Stamp::fresh();
+            let change = || Change { entries: entries.clone(), ..self.put(&envelope.job, Expect::Stamp(expected), stamp, &record) };
+            let found = match self.write(change).await {
                 Written::Applied => return Recorded::Yes(record.outbox),
                 Written::Full => return Recorded::NoRoom,
                 Written::Refused(row) => Stored::read(row),
@@ -63,17 +63,15 @@ impl Ledger {
 
     /// Publishes an outbox, however long the broker is away. The sweep drops what is published twice.
     pub async fn publish_outbox(&self, outbox: Outbox, envelope: &Envelope) {
-        for outgoing in outbox.0 {
-            let Outgoing::Park(parked) = outgoing;
-            self.publish_copy(&parked, envelope.payload.get().as_bytes()).await;
+        for Outgoing::Park(parked) in &outbox.0 {
+            Box::pin(self.publish_copy(parked, envelope.payload.get().as_bytes())).await;
         }
     }
 
     /// Parks a job that holds no key: one in conflict, or a malformed message.
     pub async fn bury(&self, mut parked: Parked, payload: Bytes) {
         parked.job.step += 1;
-        let change = Change { row: None, entries: vec![self.listing(&parked, payload.clone(), None)] };
-        self.insist(|| self.writes.call(change.clone())).await;
+        self.write(|| Change { row: None, entries: vec![self.listing(&parked, payload.clone(), None)] }).await;
         self.publish_copy(&parked, &payload).await;
     }
 

@@ -80,17 +80,22 @@ impl Ledger {
 
     /// Repeats an operation until the server answers. The operation must be safe to repeat.
     pub(crate) async fn insist<T, F: Future<Output = Result<T>>>(&self, mut operation: impl FnMut() -> F) -> T {
-        let mut pauses = None;
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50));
+        let mut pauses = pauses.with_max_delay(Duration::from_secs(1)).with_jitter().without_max_times().build();
         loop {
             match operation().await {
                 Ok(value) => return value,
                 Err(error) => self.complain(&error),
             }
-            let pauses = pauses.get_or_insert_with(|| {
-                let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50));
-                Box::new(pauses.with_max_delay(Duration::from_secs(1)).with_jitter().without_max_times().build())
-            });
             sleep(pauses.next().unwrap_or_default()).await;
+        }
+    }
+
+    /// Makes a change, however long the store is away. It is built again for each try, which spares the first a copy.
+    pub(crate) async fn write(&self, change: impl Fn() -> Change) -> Written {
+        match self.writes.call(change()).await {
+            Ok(written) => written,
+            Err(_) => Box::pin(self.insist(|| self.writes.call(change()))).await,
         }
     }
 

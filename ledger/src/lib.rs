@@ -12,6 +12,7 @@ mod cache;
 mod claim;
 mod enqueue;
 mod finish;
+mod format;
 mod lane;
 mod ledger;
 mod presence;

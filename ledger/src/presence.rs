@@ -2,7 +2,7 @@
 
 use crate::{
     Ledger,
-    record::{decode, encode},
+    format::{decode, encode},
 };
 use backstop_backend::Backend;
 use backstop_job::Result;
@@ -56,15 +56,15 @@ pub async fn known_queues(backend: &Backend) -> Result<Vec<String>> {
 
 impl Ledger {
     /// Keeps `pool`'s claims alive, however long the store is away.
-    pub async fn beat(&self, pool: &str, presence: &Presence) {
-        let presence = encode(presence);
-        self.insist(|| self.store.roster(&self.queue, Some((pool, &presence, LEASE)))).await;
+    pub async fn beat(&self, pool: u64, presence: &Presence) {
+        let (pool, presence) = (pool.to_string(), encode(presence));
+        self.insist(|| self.store.roster(&self.queue, Some((&pool, &presence, LEASE)))).await;
         self.insist(|| self.register()).await;
     }
 
     /// Ends `pool`'s claims at once, and without blame to their jobs.
-    pub async fn leave(&self, pool: &str) -> Result<()> {
-        self.store.roster(&self.queue, Some((pool, b"", FAREWELL))).await.map(drop)
+    pub async fn leave(&self, pool: u64) -> Result<()> {
+        self.store.roster(&self.queue, Some((&pool.to_string(), b"", FAREWELL))).await.map(drop)
     }
 
     /// The pools that are alive.
@@ -72,8 +72,8 @@ impl Ledger {
         Ok(self.rosters.call(()).await?.iter().filter_map(|(_, presence)| decode(presence).ok()).collect())
     }
 
-    pub(crate) async fn fate_of(&self, pool: &str) -> Result<Fate> {
-        Ok(match self.rosters.call(()).await?.iter().find(|(member, _)| member == pool) {
+    pub(crate) async fn fate_of(&self, pool: u64) -> Result<Fate> {
+        Ok(match self.rosters.call(()).await?.iter().find(|(member, _)| member.parse() == Ok(pool)) {
             Some((_, presence)) if presence.is_empty() => Fate::Left,
             Some(_) => Fate::Alive,
             None => Fate::Vanished,

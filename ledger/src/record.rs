@@ -1,25 +1,24 @@
 //! What the store remembers under a key, and what that means for a copy of a job.
 
-use crate::Ledger;
+use crate::{
+    Ledger,
+    format::{decode_record, encode_record},
+};
 use backstop_backend::{Change, Expect, Row, RowWrite, Stamp};
-use backstop_job::{Answer, Cause, Digest, Error, Header, JobId, Json, Parked, Result, Shelf};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use backstop_job::{Answer, Cause, Digest, Header, JobId, Json, Parked, Result, Shelf};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The version of all that the ledger stores: records, parked copies, cache entries, heartbeats.
-const FORMAT: u32 = 1;
 /// However briefly results are remembered, an unfinished job's record lasts this long.
 const UNFINISHED_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Record {
     pub id: JobId,
     pub step: u32,
     pub hash: Digest,
     pub phase: Phase,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meta: Option<Json>,
-    #[serde(default, skip_serializing_if = "Outbox::is_empty")]
     pub outbox: Outbox,
 }
 
@@ -28,7 +27,7 @@ pub(crate) struct Record {
 pub(crate) enum Phase {
     Queued,
     Running {
-        pool: String,
+        pool: u64,
         #[serde(default, skip_serializing_if = "Crashes::is_none")]
         crashes: Crashes,
     },
@@ -59,12 +58,6 @@ impl Crashes {
 /// What must be published, and confirmed, before a recorded job's delivery is acked.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Outbox(pub(crate) Vec<Outgoing>);
-
-impl Outbox {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -116,7 +109,7 @@ impl Record {
 
 impl Stored {
     pub fn read(row: Option<Row>) -> Result<Option<Self>> {
-        row.map(|row| Ok(Self { stamp: row.stamp, record: decode(&row.value)? })).transpose()
+        row.map(|row| Ok(Self { stamp: row.stamp, record: decode_record(&row.value)? })).transpose()
     }
 
     /// A producer's mark proves nothing: its publish may have failed.
@@ -147,14 +140,14 @@ pub(crate) fn standing(stored: Option<&Stored>, job: &Header) -> Standing {
 /// The length keeps tenant "a" with key "bc" apart from tenant "ab" with key "c".
 pub(crate) fn row_key(job: &Header) -> String {
     let tenant = job.tenant.as_deref().unwrap_or_default();
-    format!("{}:{tenant}{}", tenant.len(), job.key)
+    [itoa::Buffer::new().format(tenant.len()), ":", tenant, &job.key].concat()
 }
 
 impl Ledger {
     /// The one conditional write: `record` takes the place of what was read as `old`. If that was
     /// the same job on a shelf, it leaves the shelf in the same stroke.
-    pub(crate) fn replace(&self, job: &Header, old: Option<&Stored>, record: &Record) -> Change {
-        let mut change = self.put(job, Expect::Stamp(old.map_or(Stamp::VACANT, |old| old.stamp)), Stamp::fresh(), record);
+    pub(crate) fn replace(&self, job: &Header, old: Option<&Stored>, stamp: Stamp, record: &Record) -> Change {
+        let mut change = self.put(job, Expect::Stamp(old.map_or(Stamp::VACANT, |old| old.stamp)), stamp, record);
         if let Some(Stored { record: old, .. }) = old.filter(|old| old.record.id == record.id) {
             change.entries.extend(old.shelf().map(|shelf| self.retirement(shelf, old.id, old.step)));
         }
@@ -168,26 +161,12 @@ impl Ledger {
             Phase::Parked { .. } => (None, true),
             Phase::Done(_) => (Some(self.settings.remember), true),
         };
-        let row = Some(Row { stamp, value: encode(record).into() });
+        let row = Some(Row { stamp, value: encode_record(record).into() });
         Change { row: Some(RowWrite { key: row_key(job), expect, row, ttl, announce }), entries: Vec::new() }
     }
 
     pub(crate) async fn stored(&self, job: &Header) -> Result<Option<Stored>> {
         Stored::read(self.reads.call(row_key(job)).await?)
-    }
-}
-
-/// Stored values are the JSON array `[FORMAT, value]`.
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(384);
-    serde_json::to_writer(&mut bytes, &(FORMAT, value)).expect("the ledger stores plain JSON");
-    bytes
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    match serde_json::from_slice(bytes) {
-        Ok((FORMAT, value)) => Ok(value),
-        _ => Err(Error::Unreadable(format!("a stored value is damaged, or newer than format {FORMAT}"))),
     }
 }
 
@@ -216,13 +195,5 @@ mod tests {
             let mark = Stored { stamp: Stamp::VACANT, ..stored };
             assert_eq!(copies.map(|copy| standing(Some(&mark), copy)), [Ahead; 5]);
         }
-    }
-
-    #[test]
-    fn a_record_in_format_1_opens_and_a_newer_one_does_not() {
-        let stored = r#"[1,{"id":"67e55044-10b1-426f-9247-bb680e5fe0c8","step":0,
-            "hash":"000102030405060708090a0b0c0d0e0f","phase":{"done":{"by":"human","result":7}}}]"#;
-        assert!(decode::<Record>(stored.as_bytes()).unwrap().is_final());
-        assert!(decode::<Record>(stored.replace("[1,", "[2,").as_bytes()).is_err());
     }
 }

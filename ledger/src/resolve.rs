@@ -6,7 +6,7 @@ use crate::{
     record::{Phase, Record, Standing, standing},
     sweep::Errand,
 };
-use backstop_backend::Written;
+use backstop_backend::{Stamp, Written};
 use backstop_job::{Answer, Error, Header, JobId, Parked, Result, Shelf};
 
 const REPLAY_BATCH: usize = 500;
@@ -47,7 +47,7 @@ impl Ledger {
     pub async fn decide(&self, parked: &Parked, answer: Answer) -> Result<()> {
         let (job, old) = (&parked.job, self.stored(&parked.job).await?);
         let done = Record { step: job.step + 1, ..Record::of(job, Phase::Done(answer.clone())) };
-        let mut change = self.replace(job, old.as_ref(), &done);
+        let mut change = self.replace(job, old.as_ref(), Stamp::fresh(), &done);
         change.entries.push(self.retirement(Shelf::Review, job.id, job.step));
         let is_open = matches!(standing(old.as_ref(), job), Standing::Current | Standing::Ahead);
         if !is_open || self.writes.call(change).await? != Written::Applied {

@@ -2,7 +2,7 @@
 
 use crate::{
     Ledger,
-    record::{decode, encode},
+    format::{decode, encode},
 };
 use backstop_backend::{Content, Entry, EntryWrite, Position};
 use backstop_job::{JobId, Parked, Result, Shelf, Timestamp};

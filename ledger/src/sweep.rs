@@ -137,7 +137,7 @@ impl Pass<'_> {
         let is_dead = self.shelf == Shelf::Dead;
         let is_taken = is_dead && stored.as_ref().is_some_and(|stored| stored.record.id != job.id);
         if holds_key && standing == Standing::Ahead && !is_taken {
-            actions.index.push(ledger.replace(job, stored.as_ref(), &Record::of_parked(&parked)));
+            actions.index.push(ledger.replace(job, stored.as_ref(), Stamp::fresh(), &Record::of_parked(&parked)));
         }
         let indexed = entry.filter(|entry| entry.step == job.step).and_then(|entry| entry.content);
         let lacks_payload = indexed.is_none_or(|content| content.payload.is_none());

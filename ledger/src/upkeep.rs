@@ -2,7 +2,7 @@
 
 use crate::{
     Ledger,
-    record::{decode, encode},
+    format::{decode, encode},
     sweep::Errand,
 };
 use backstop_backend::{Change, Expect, Row, RowWrite, Stamp, Tally, Written};

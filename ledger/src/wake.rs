@@ -4,7 +4,7 @@ use crate::{
     Cursor, Lane, Ledger,
     record::{Phase, Record, Standing, Stored, row_key, standing},
 };
-use backstop_backend::{Change, EntryWrite};
+use backstop_backend::{Change, EntryWrite, Stamp};
 use backstop_job::{Cause, Envelope, Error, Header, Parked, Result, Shelf};
 use bytes::Bytes;
 
@@ -65,7 +65,7 @@ impl Ledger {
             if let Ok(old) = Stored::read(row)
                 && standing(old.as_ref(), job) == Standing::Ahead
             {
-                changes.push(self.replace(job, old.as_ref(), &Record::of(job, Phase::Queued)));
+                changes.push(self.replace(job, old.as_ref(), Stamp::fresh(), &Record::of(job, Phase::Queued)));
             }
         }
         changes.push(Change { row: None, entries: retirements });

@@ -66,7 +66,7 @@ impl RunningPool {
 
         // A guess never overrules a known verdict.
         let fallback = match (self.failed(&job.job, &failure).calls_for_fallback(), known) {
-            (true, None) => route.chain.guess(&self.ledger, job).await,
+            (true, None) => Box::pin(route.chain.guess(&self.ledger, job)).await,
             (true, known) => known,
             (false, known) => known.filter(|_| failure.kind() == FailureKind::Declined),
         };
@@ -88,10 +88,13 @@ impl RunningPool {
 
     /// Records how the run ended, and publishes what follows. Says whether the claim still held.
     async fn finish(&self, claim: &Claim, job: &Envelope, result: Result<Answer, Unanswered>) -> bool {
-        let Unanswered { failure, cache_key, review } = match result {
-            Ok(answer) => return self.record(claim, job, Ending::Done(answer)).await == Some(true),
-            Err(unanswered) => unanswered,
-        };
+        match result {
+            Ok(answer) => self.record(claim, job, Ending::Done(answer)).await == Some(true),
+            Err(unanswered) => Box::pin(self.park(claim, job, unanswered)).await,
+        }
+    }
+
+    async fn park(&self, claim: &Claim, job: &Envelope, Unanswered { failure, cache_key, review }: Unanswered) -> bool {
         for review in [review, Review::Full] {
             let (cause, at) = self.failed(&job.job, &failure).park(review);
             let parked = Parked { at, cache_key, ..self.parked(&job.job, cause, reason(&job.job, &failure)) };

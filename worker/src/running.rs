@@ -31,7 +31,7 @@ const MAX_CAPACITY: usize = 1 << 20;
 
 pub(crate) struct RunningPool {
     /// Names its heartbeat, and so its claims.
-    pub id: String,
+    pub id: u64,
     pub identity: Identity,
     pub ledger: Arc<Ledger>,
     pub provider: Arc<Provider>,
@@ -75,7 +75,7 @@ impl RunningPool {
             })
             .collect();
         Self {
-            id: format!("{:016x}", fastrand::u64(..)),
+            id: fastrand::u64(..),
             has_chain: routes.iter().any(|route| !route.chain.is_empty()),
             capacity: capacity as u32,
             slots: Semaphore::new(capacity),
@@ -113,7 +113,7 @@ impl RunningPool {
             _ = async { tokio::join!(self.keep_beating(), self.keep_counting(), self.ledger.upkeep()) } => {}
         }
         lanes.shutdown().await;
-        _ = timeout(FAREWELL_WAIT, async { tokio::join!(self.ledger.leave(&self.id), self.settle_riders()) }).await;
+        _ = timeout(FAREWELL_WAIT, async { tokio::join!(self.ledger.leave(self.id), self.settle_riders()) }).await;
     }
 
     async fn keep_beating(&self) {
@@ -141,7 +141,7 @@ impl RunningPool {
             breaker: self.provider.breaker_state().into(),
             braking: self.brake.lock().is_on(),
         };
-        self.ledger.beat(&self.id, &presence).await;
+        self.ledger.beat(self.id, &presence).await;
     }
 
     async fn settle_riders(&self) {

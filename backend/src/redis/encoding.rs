@@ -1,6 +1,6 @@
 //! How rows, entries and changes look to the scripts.
 
-use super::keys::Keys;
+use super::keys::{Joined, Keys};
 use crate::{Change, Content, Entry, EntryWrite, Expect, Row, Stamp, store::announcements};
 use backstop_job::{Error, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
@@ -27,7 +27,10 @@ pub(super) fn write_command(script: &str, keys: &Keys, changes: &[Change]) -> Cm
                     Expect::Absent => command.arg(""),
                     Expect::Stamp(stamp) => command.arg(&stamp.0.to_le_bytes()),
                 };
-                command.arg(write.row.as_ref().map_or_else(Vec::new, encode_row));
+                match &write.row {
+                    Some(row) => command.arg(Joined([&row.stamp.0.to_le_bytes(), &row.value])),
+                    None => command.arg(""),
+                };
                 number_or_blank(&mut command, write.ttl.map(|ttl| ttl.as_millis().max(1) as u64));
             }
             None => _ = command.arg(&["-", "", ""]),
@@ -60,10 +63,6 @@ fn number_or_blank(command: &mut Cmd, number: Option<u64>) {
 
 pub(super) fn encode_time(time: Timestamp) -> String {
     format!("{:0TIME_DIGITS$}", time.min(Timestamp::MAX).0)
-}
-
-fn encode_row(row: &Row) -> Vec<u8> {
-    [&row.stamp.0.to_le_bytes(), &row.value[..]].concat()
 }
 
 pub(super) fn decode_row(encoded: Vec<u8>) -> Option<Row> {

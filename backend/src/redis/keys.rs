@@ -1,4 +1,16 @@
 use backstop_job::Shelf;
+use redis::{RedisWrite, ToRedisArgs};
+use std::io::Write;
+
+/// One argument in parts, written straight into the command.
+pub(super) struct Joined<'a, const N: usize>(pub [&'a [u8]; N]);
+
+impl<const N: usize> ToRedisArgs for Joined<'_, N> {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        let mut argument = out.writer_for_next_arg();
+        self.0.iter().for_each(|part| argument.write_all(part).expect("a command is a buffer"));
+    }
+}
 
 /// The names of one queue's keys. They share a hash tag, so a script finds them in one slot.
 pub(super) struct Keys {
@@ -15,8 +27,8 @@ impl Keys {
         [&self.prefix, name].concat()
     }
 
-    pub fn row(&self, key: &str) -> String {
-        [&self.prefix, "row:", key].concat()
+    pub fn row<'a>(&'a self, key: &'a str) -> Joined<'a, 3> {
+        Joined([&self.prefix, "row:", key].map(str::as_bytes))
     }
 
     /// In the order that the scripts' `shelf_at` reads them.

@@ -8,7 +8,7 @@ pub use queue::{QueueSettings, RetrySettings, RuleSettings};
 
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use toml::{Table, Value};
 
 /// The contents of `backstop.toml`.
@@ -29,6 +29,8 @@ pub struct Settings {
     /// The file as written, which tells a setting left out from one set to its default.
     #[serde(skip)]
     written: Table,
+    #[serde(skip)]
+    folder: PathBuf,
 }
 
 impl Settings {
@@ -61,6 +63,11 @@ impl Settings {
         self
     }
 
+    /// Says where the file is, so that the paths in it are found from there.
+    pub fn in_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), ..self }
+    }
+
     /// The queues that the file names.
     pub fn queue_names(&self) -> impl Iterator<Item = &str> {
         self.queues.keys().map(String::as_str)
@@ -73,13 +80,16 @@ impl Settings {
 
     /// A queue's settings: what the file says, over `defaults`.
     pub fn queue(&self, name: &str, defaults: QueueSettings) -> Result<QueueSettings> {
-        let queue = self.over("queues", name, defaults)?;
+        let mut queue = self.over("queues", name, defaults)?;
+        let lists = queue.rules.iter_mut().flat_map(|rule| &mut rule.terms_file);
+        lists.chain(&mut queue.local_model).for_each(|path| *path = self.folder.join(&path));
         queue.check(name).map(|()| queue)
     }
 
     /// A provider's settings: what the file says, over `defaults`.
     pub fn provider(&self, name: &str, defaults: ProviderSettings) -> Result<ProviderSettings> {
-        let provider = self.over("providers", name, defaults)?;
+        let mut provider = self.over("providers", name, defaults)?;
+        provider.folder = provider.folder.map(|path| self.folder.join(path));
         provider.check(name).map(|()| provider)
     }
 

@@ -1,0 +1,58 @@
+use crate::{
+    Exit,
+    deployment::Deployment,
+    input::{BadRows, Row, Source},
+    output::{self, count},
+};
+use anyhow::{Context, Result};
+use backstop_moderation::Moderate;
+use backstop_producer::{Enqueue, Producer, Ticket};
+use futures::{StreamExt, stream};
+
+const CHUNK: usize = 1000;
+const CHUNKS_IN_FLIGHT: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(Arguments { source }: Arguments, deployment: &Deployment) -> Result<Exit> {
+    let producer = &deployment.producer(&deployment.servers()?);
+    let mut rows = source.open(None)?.in_background();
+    let bar = output::progress("enqueueing", &source);
+    let (mut bad_rows, mut confirmed, mut duplicates) = (BadRows::default(), 0, 0);
+    let chunks = stream::poll_fn(|context| rows.poll_recv(context)).ready_chunks(CHUNK).map(async |chunk| {
+        let jobs = chunk.iter().flatten().flatten().map(|row| row.job(producer, deployment.queue()));
+        (enqueue_each(producer, jobs).await, chunk)
+    });
+    let mut chunks = chunks.buffered(CHUNKS_IN_FLIGHT);
+    while let Some((results, chunk)) = chunks.next().await {
+        let mut results = results.into_iter();
+        for row in chunk {
+            let Some(row) = bad_rows.screen(row?) else { continue };
+            match results.next().expect("each good row was enqueued") {
+                Ok(ticket) => (confirmed, duplicates) = (confirmed + 1, duplicates + u64::from(ticket.is_duplicate())),
+                Err(error) => bad_rows.refused(&row, error).with_context(|| unconfirmed(&row))?,
+            }
+        }
+        bar.set_position(confirmed);
+    }
+    bar.finish_and_clear();
+    let repeats = if duplicates > 0 { format!(", {duplicates} of them already known") } else { String::new() };
+    output::note(&format!("{} enqueued on {}{repeats}", count(confirmed, "row"), deployment.queue()));
+    Ok(bad_rows.finish())
+}
+
+/// Enqueues jobs, and says of each how it went.
+pub async fn enqueue_each(producer: &Producer, jobs: impl Iterator<Item = Enqueue<Moderate>>) -> Vec<backstop_job::Result<Ticket<Moderate>>> {
+    match producer.enqueue_all(jobs).await {
+        Ok(tickets) => tickets.into_iter().map(Ok).collect(),
+        Err(partly) => partly.results.into_iter().map(|result| result.map_err(|unconfirmed| unconfirmed.error)).collect(),
+    }
+}
+
+pub fn unconfirmed(row: &Row) -> String {
+    format!("the rows from line {} on are not confirmed (it is safe to run the same command again)", row.line)
+}

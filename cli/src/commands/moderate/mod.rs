@@ -1,0 +1,88 @@
+//! Moderates a file in one process: a producer, a worker, and a bounded window of rows between them.
+
+mod flow;
+mod patience;
+mod resume;
+
+use crate::{
+    Exit,
+    deployment::Deployment,
+    input::Source,
+    invalid,
+    output::{self, OutcomePrinter, note},
+};
+use anyhow::Result;
+use backstop_backend::Backend;
+use backstop_job::{ProviderKind, ProviderSettings, QueueSettings};
+use backstop_moderation::Moderator;
+use backstop_worker::Worker;
+use flow::Flow;
+use resume::OutputFile;
+use std::{path::PathBuf, time::Duration};
+use tokio_util::sync::CancellationToken;
+
+/// The cache of a run in memory, which must not grow with the file.
+const MEMORY_CACHE_BYTES: u64 = 8 << 20;
+/// On servers, the worker may have taken other producers' jobs. What it has not finished goes back.
+const DRAIN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print a line of JSON for each row, in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Write the outcomes here, as JSON Lines. A second run keeps the final ones, and does the rest
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Run the transformer in this folder, in place of any configured provider
+    #[arg(long, value_name = "FOLDER")]
+    model_dir: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(Arguments { json, output, model_dir, source }: Arguments, deployment: &Deployment) -> Result<Exit> {
+    let (settings, queue) = (&deployment.settings, deployment.queue());
+    let rows = source.open(None)?.in_background();
+    if output.as_ref().is_some_and(|output| source.is_same_file(output)) {
+        return Err(invalid("--output names the file to moderate"));
+    }
+    let in_memory = !deployment.has_servers();
+    let backend = if in_memory { Backend::memory() } else { deployment.servers()? };
+    let admin = deployment.admin(&backend);
+    admin.status_of(&[queue.to_owned()]).await?;
+
+    let Moderator { mut pool, outage } = if model_dir.is_some() || settings.provider_names().next().is_none() {
+        let provider = ProviderSettings { kind: Some(ProviderKind::Transformer), folder: model_dir, ..Default::default() };
+        Moderator::with_provider(settings, queue, "transformer", provider).await?
+    } else {
+        Moderator::new(settings, queue).await?
+    };
+    let mut patience = settings.queue(queue, QueueSettings::default())?.patience;
+    if let Some(outage) = outage {
+        note(&format!("{outage}. The fallback chain answers; --model-dir takes a copy from a folder"));
+        patience = Duration::ZERO;
+    }
+    if in_memory {
+        pool = pool.configure(|queue| (queue.patience, queue.cache_size.0) = (patience, MEMORY_CACHE_BYTES));
+    }
+
+    let flow = Flow {
+        producer: deployment.producer(&backend),
+        admin,
+        queue: queue.into(),
+        in_memory,
+        patience: patience::Patience::new(patience),
+        printer: (json || output.is_none()).then(|| OutcomePrinter::new(json)),
+        file: output.as_deref().map(OutputFile::open).transpose()?,
+        bar: output::progress("moderating", &source),
+    };
+    let finished = CancellationToken::new();
+    let worker = Worker::with_settings(backend, settings.clone()).pool(pool).drain(if in_memory { Duration::ZERO } else { DRAIN });
+    let flow = async {
+        let exit = flow.run(rows).await;
+        finished.cancel();
+        Ok(exit)
+    };
+    tokio::try_join!(flow, worker.run_until(finished.cancelled()))?.0
+}

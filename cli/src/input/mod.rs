@@ -1,0 +1,172 @@
+//! Reads the rows of a CSV, TSV, JSON Lines or plain text file, one at a time.
+
+mod layout;
+mod lines;
+mod records;
+mod row;
+
+pub use row::Row;
+
+use crate::{Exit, invalid, output};
+use anyhow::Result;
+use backstop_job::Error;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use layout::Layout;
+use lines::Lines;
+use std::{fs::File, io::Read, path::{Path, PathBuf}};
+use tokio::sync::mpsc;
+
+/// Rows that are read ahead of their use.
+const READ_AHEAD: usize = 1024;
+/// Past this many, bad rows are only counted.
+const BAD_ROWS_SHOWN: u64 = 1000;
+
+/// A file, and how to read it.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Reading the file")]
+pub struct Source {
+    /// CSV, TSV, JSON Lines or plain lines of text; - for standard input
+    #[arg(help_heading = "Arguments")]
+    pub file: PathBuf,
+    /// The column that holds the text [default: text]
+    #[arg(long, value_name = "NAME", visible_alias = "text")]
+    text_column: Option<String>,
+    /// The column that names each row [default: id, if present]
+    #[arg(long, value_name = "NAME", visible_alias = "id")]
+    id_column: Option<String>,
+    /// The column that names the customer [default: tenant, if present]
+    #[arg(long, value_name = "NAME", visible_alias = "tenant")]
+    tenant_column: Option<String>,
+    /// The column that names the end user [default: subject, if present]
+    #[arg(long, value_name = "NAME", visible_alias = "subject")]
+    subject_column: Option<String>,
+    /// The kind of file, where its name and first line do not show it
+    #[arg(long)]
+    format: Option<Format>,
+    /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as gbk or windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Format {
+    /// A header, and columns separated by commas, tabs, semicolons or bars
+    #[value(alias = "tsv")]
+    Csv,
+    /// A JSON object on each line
+    Jsonl,
+    /// A text on each line
+    Lines,
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("no such encoding")
+}
+
+/// A row that cannot be used. The rest of the file still can.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadRow {
+    pub line: u64,
+    pub problem: String,
+}
+
+/// A file's rows. An outer error ends the file.
+pub struct Rows {
+    lines: Lines,
+    layout: Layout,
+    count: u64,
+    name: String,
+}
+
+impl Source {
+    /// Opens the file and finds its columns. `label` names one more that it must have.
+    pub fn open(&self, label: Option<&str>) -> Result<Rows> {
+        let file: Box<dyn Read + Send> = match self.file.to_str() {
+            Some("-") => Box::new(std::io::stdin()),
+            _ => Box::new(File::open(&self.file).map_err(|error| invalid(format!("{}: {error}", self.file.display())))?),
+        };
+        self.read(file, label)
+    }
+
+    /// Whether writing to `path` would destroy this file.
+    pub fn is_same_file(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.file.canonicalize().is_ok_and(|file| file == path))
+    }
+
+    fn read(&self, bytes: Box<dyn Read + Send>, label: Option<&str>) -> Result<Rows> {
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(self.encoding).bom_override(true).strip_bom(true).utf8_passthru(true);
+        let (mut lines, name) = (Lines::new(Box::new(decoder.build(bytes))), self.file.display().to_string());
+        let layout = Layout::find(self, label, &mut lines).map_err(|error| invalid(format!("{name}: {error}")))?;
+        Ok(Rows { lines, layout, count: 0, name })
+    }
+}
+
+impl Iterator for Rows {
+    type Item = Result<Result<Row, BadRow>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (line, cells) = match self.layout.next(&mut self.lines).transpose()? {
+            Ok(record) => record,
+            Err(error) => return Some(Err(invalid(format!("{}: {error}", self.name)))),
+        };
+        self.count += 1;
+        let row = cells.and_then(|cells| Row::new(line, self.count, cells));
+        Some(Ok(row.map_err(|problem| BadRow { line, problem })))
+    }
+}
+
+impl Rows {
+    /// Reads on a thread of its own, a bounded way ahead.
+    pub fn in_background(self) -> mpsc::Receiver<Result<Result<Row, BadRow>>> {
+        let (sender, rows) = mpsc::channel(READ_AHEAD);
+        std::thread::spawn(move || {
+            for row in self {
+                let is_last = row.is_err();
+                if sender.blocking_send(row).is_err() || is_last {
+                    break;
+                }
+            }
+        });
+        rows
+    }
+}
+
+/// Reports bad rows, and remembers that there were some.
+#[derive(Default)]
+pub struct BadRows(u64);
+
+impl BadRows {
+    /// The row, if it is good.
+    pub fn screen(&mut self, row: Result<Row, BadRow>) -> Option<Row> {
+        row.map_err(|BadRow { line, problem }| self.report(line, &problem)).ok()
+    }
+
+    /// Reports a row that the queue refused. Any other error is handed back.
+    pub fn refused(&mut self, row: &Row, error: Error) -> Result<(), Error> {
+        match error {
+            Error::Invalid(_) | Error::Conflict { .. } => self.report(row.line, &error.to_string()),
+            other => return Err(other),
+        }
+        Ok(())
+    }
+
+    pub fn report(&mut self, line: u64, problem: &str) {
+        self.0 += 1;
+        if self.0 <= BAD_ROWS_SHOWN {
+            output::note(&format!("line {line}: {problem}"));
+        }
+    }
+
+    pub fn finish(self) -> Exit {
+        if self.0 == 0 {
+            return Exit::Done;
+        }
+        output::note(&format!("{} skipped", output::count(self.0, "bad row")));
+        Exit::BadInput
+    }
+}
+
+#[cfg(test)]
+mod tests;

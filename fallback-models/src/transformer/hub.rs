@@ -1,0 +1,84 @@
+//! Where a transformer's files come from.
+
+use backstop_job::{Error, Result};
+use hf_hub::{
+    Cache,
+    api::tokio::{ApiBuilder, Progress},
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+const NAMES: [&str; 3] = ["config.json", "vocab.txt", "model.safetensors"];
+/// hf-hub has no timeout of its own.
+const STALL: Duration = Duration::from_secs(60);
+
+/// A transformer's files on disk.
+#[derive(Debug, Clone)]
+pub struct Files {
+    pub(super) config: PathBuf,
+    pub(super) vocabulary: PathBuf,
+    pub(super) weights: PathBuf,
+}
+
+impl Files {
+    /// The files in a folder that is laid out like the model's page on the hub.
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        if let Some(missing) = NAMES.iter().find(|name| !folder.join(name).is_file()) {
+            return Err(Error::Invalid(format!("{} has no {missing}; it needs {}", folder.display(), NAMES.join(", "))));
+        }
+        let [config, vocabulary, weights] = NAMES.map(|name| folder.join(name));
+        Ok(Self { config, vocabulary, weights })
+    }
+}
+
+/// A model's files from the Hugging Face cache, where they are first downloaded to if need be.
+///
+/// It follows `HF_HOME` and `HF_ENDPOINT`, and draws a progress bar if standard error is a terminal.
+pub async fn fetch(model: &str) -> Result<Files> {
+    let [config, vocabulary, weights] = NAMES;
+    Ok(Files {
+        config: fetch_file(model, config).await?,
+        vocabulary: fetch_file(model, vocabulary).await?,
+        weights: fetch_file(model, weights).await?,
+    })
+}
+
+async fn fetch_file(model: &str, name: &str) -> Result<PathBuf> {
+    if let Some(path) = Cache::from_env().model(model.into()).get(name) {
+        return Ok(path);
+    }
+    let failed = |cause: &dyn std::fmt::Display| Error::Unavailable(format!("cannot fetch {model} from the Hugging Face hub: {cause}"));
+    let hub = ApiBuilder::from_env().build().map_err(|error| failed(&error))?.model(model.into());
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left").expect("a valid template");
+    let bar = ProgressBar::new(0).with_style(style).with_message(format!("fetching {model}"));
+    let stalled = async {
+        let mut position = None;
+        while position.replace(bar.position()) != Some(bar.position()) {
+            tokio::time::sleep(STALL).await;
+        }
+    };
+    let fetched = tokio::select! {
+        path = hub.download_with_progress(name, Bar(bar.clone())) => path.map_err(|error| failed(&error)),
+        () = stalled => Err(failed(&format!("nothing came for {STALL:?}"))),
+    };
+    bar.finish_and_clear();
+    fetched
+}
+
+#[derive(Clone)]
+struct Bar(ProgressBar);
+
+impl Progress for Bar {
+    async fn init(&mut self, size: usize, _: &str) {
+        self.0.set_length(size as u64);
+    }
+
+    async fn update(&mut self, size: usize) {
+        self.0.inc(size as u64);
+    }
+
+    async fn finish(&mut self) {}
+}
