@@ -7,10 +7,7 @@ use crate::{
 use backstop_backend::{Change, Expect, Row, RowWrite, Stamp};
 use backstop_job::{Answer, Cause, Digest, Header, JobId, Json, Parked, Result, Shelf};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
 
-/// However briefly results are remembered, an unfinished job's record lasts this long.
-const UNFINISHED_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Record {
@@ -157,7 +154,7 @@ impl Ledger {
     pub(crate) fn put(&self, job: &Header, expect: Expect, stamp: Stamp, record: &Record) -> Change {
         let (ttl, announce) = match record.phase {
             Phase::Queued if stamp == Stamp::VACANT => (Some(self.settings.remember), false),
-            Phase::Queued | Phase::Running { .. } => (Some(self.settings.remember.max(UNFINISHED_TTL)), false),
+            Phase::Queued | Phase::Running { .. } => (None, false),
             Phase::Parked { .. } => (None, true),
             Phase::Done(_) => (Some(self.settings.remember), true),
         };

@@ -48,6 +48,13 @@ local function put_entry(arg)
 end
 
 local rows = row_count > 0 and call('MGET', unpack(KEYS, 1, row_count))
+-- Rows that never expire, claims above all, are saved up for one MSET.
+local unsaved, unsaved_count = {}, 0
+local function save()
+  if unsaved_count > 0 then call('MSET', unpack(unsaved, 1, unsaved_count)) end
+  unsaved_count = 0
+end
+
 local written, refused = {}, {}
 local arg, change, row_index = 4, 0, 0
 while args[arg] do
@@ -59,7 +66,7 @@ while args[arg] do
     row_index = row_index + 1
     key = KEYS[row_index]
     local current = written[key]
-    if current == nil then current = rows[row_index] end
+    if current == nil then current = rows[row_index] else save() end
     if current then
       local stamp = sub(current, 1, 8)
       if stamp ~= expect and (stamp == VACANT or stamp ~= sub(row, 1, 8)) then refusal = current end
@@ -73,10 +80,10 @@ while args[arg] do
   if refusal then
     refused[#refused + 1] = { change, refusal }
   else
-    -- The row goes first: a Redis that is out of memory refuses a script only at its first write.
     if key then
       if row == '' then call('DEL', key)
-      elseif ttl == '' then call('SET', key, row)
+      elseif ttl == '' then
+        unsaved[unsaved_count + 1], unsaved[unsaved_count + 2], unsaved_count = key, row, unsaved_count + 2
       else call('SET', key, row, 'PX', ttl) end
       written[key] = row ~= '' and row
     end
@@ -84,5 +91,6 @@ while args[arg] do
   end
   change = change + 1
 end
+save()
 if args[3] ~= '' then call('PUBLISH', args[2], args[3]) end
 return refused
