@@ -1,14 +1,11 @@
 use backstop_job::{Error, Result};
 use futures::FutureExt;
-use std::sync::Arc;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
-const MAX_BATCH: usize = 256;
-/// One batch is built or read while the other is at the server.
-const IN_FLIGHT: usize = 2;
+const MAX_BATCH: usize = 512;
 
 /// Joins concurrent requests into one call. It never waits to fill a batch: a batch is whatever
-/// gathered while the earlier ones were out.
+/// gathered while the one before was out.
 pub(crate) struct Batcher<I, O>(mpsc::UnboundedSender<(I, oneshot::Sender<Result<O>>)>);
 
 impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
@@ -18,21 +15,13 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     {
         let (sender, mut requests) = mpsc::unbounded_channel::<(I, oneshot::Sender<Result<O>>)>();
         tokio::spawn(async move {
-            let slots = Arc::new(Semaphore::new(IN_FLIGHT));
             let mut batch = Vec::new();
-            while let Ok(slot) = Arc::clone(&slots).acquire_owned().await
-                && requests.recv_many(&mut batch, MAX_BATCH).await > 0
-            {
+            while requests.recv_many(&mut batch, MAX_BATCH).await > 0 {
                 let (inputs, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-                let outputs = call(inputs);
-                tokio::spawn(async move {
-                    let outputs = outputs.await;
-                    drop(slot);
-                    match outputs {
-                        Ok(outputs) => replies.into_iter().zip(outputs).for_each(|(to, out)| _ = to.send(Ok(out))),
-                        Err(error) => replies.into_iter().for_each(|to| _ = to.send(Err(error.clone()))),
-                    }
-                });
+                match call(inputs).await {
+                    Ok(outputs) => replies.into_iter().zip(outputs).for_each(|(to, out)| _ = to.send(Ok(out))),
+                    Err(error) => replies.into_iter().for_each(|to| _ = to.send(Err(error.clone()))),
+                }
             }
         });
         Self(sender)

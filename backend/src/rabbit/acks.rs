@@ -44,8 +44,8 @@ impl AckWindow {
         last
     }
 
-    pub fn has_stragglers(&self) -> bool {
-        !self.stragglers.is_empty()
+    pub fn stragglers(&self) -> usize {
+        self.stragglers.len()
     }
 
     /// The tags to ack one by one.

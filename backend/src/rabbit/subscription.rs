@@ -17,8 +17,9 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// How long an ack waits for earlier deliveries, to share their frame.
-const STRAGGLE: Duration = Duration::from_millis(5);
+/// How long an ack waits for earlier deliveries, to share their frame. Such acks also go as soon
+/// as they hold a quarter of the prefetch, so one slow job never starves the pool.
+const STRAGGLE: Duration = Duration::from_millis(50);
 
 pub(super) struct RabbitSubscription {
     channel: Channel,
@@ -35,12 +36,13 @@ pub(super) async fn open(link: &Link, queue: &str, prefetch: u16) -> Result<Rabb
     let consumer = link.within_deadline(consume).await?;
     let (receipts, settled) = mpsc::unbounded_channel();
     let closing = CancellationToken::new();
-    let settler = AbortOnDropHandle::new(tokio::spawn(settle(channel.clone(), settled, closing.clone())));
+    let settler = AbortOnDropHandle::new(tokio::spawn(settle(channel.clone(), prefetch, settled, closing.clone())));
     Ok(RabbitSubscription { channel, consumer, receipts, closing, settler })
 }
 
 async fn settle(
     channel: Channel,
+    prefetch: u16,
     mut settled: mpsc::UnboundedReceiver<Settle>,
     closing: CancellationToken,
 ) -> lapin::Result<()> {
@@ -69,14 +71,14 @@ async fn settle(
         if let Some(last) = window.take_run() {
             channel.basic_ack(last, BasicAckOptions { multiple: true }).await?;
         }
-        if is_last || straggling_until.is_some_and(|until| until <= Instant::now()) {
+        if is_last || 4 * window.stragglers() >= prefetch.into() || straggling_until.is_some_and(|until| until <= Instant::now()) {
             let stragglers = window.take_stragglers().into_iter();
             try_join_all(stragglers.map(|tag| channel.basic_ack(tag, Default::default()))).await?;
         }
         if is_last {
             return Ok(());
         }
-        straggling_until = window.has_stragglers().then(|| straggling_until.unwrap_or(Instant::now() + STRAGGLE));
+        straggling_until = (window.stragglers() > 0).then(|| straggling_until.unwrap_or(Instant::now() + STRAGGLE));
     }
 }
 

@@ -28,7 +28,7 @@ impl Keys {
     }
 
     pub fn row<'a>(&'a self, key: &'a str) -> Joined<'a, 3> {
-        Joined([&self.prefix, "row:", key].map(str::as_bytes))
+        Joined([&self.prefix, "r:", key].map(str::as_bytes))
     }
 
     /// In the order that the scripts' `shelf_at` reads them.

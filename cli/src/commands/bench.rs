@@ -59,7 +59,7 @@ struct Bench {
 }
 
 pub async fn run(Arguments { jobs, pack, json }: Arguments, deployment: &Deployment) -> Result<Exit> {
-    let (backend, queue) = (deployment.servers()?, format!("bench-{}", JobId::random()));
+    let (backend, queue) = (deployment.servers()?, format!("bench-{:.8}", JobId::random().to_string()));
     let settings = Settings::parse(&format!("[queues.{queue}]\npack = {pack}\nconcurrency = 256\nprefetch = 2048\nremember = \"1h\""))?;
     let bench = Bench { producer: Producer::with_settings(backend.clone(), settings.clone()), backend, settings, queue };
     let admin = deployment.admin(&bench.backend);
