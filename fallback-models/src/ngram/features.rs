@@ -52,5 +52,5 @@ pub(super) fn scale(features: &[u32]) -> f32 {
 
 #[test]
 fn the_buckets_of_format_1_do_not_move() {
-    assert_eq!(features("Hi 你"), [0]);
+    assert_eq!(features("Hi 你"), [34539, 39373, 290002, 324625, 446762, 469066, 772679]);
 }

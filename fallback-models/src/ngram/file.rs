@@ -1,12 +1,13 @@
-//! The model file: a magic string, the format, little-endian floats, and a BLAKE3 hash of all that.
+//! The model file: a magic string, the format, the scripts, the thresholds and the weights in
+//! little-endian order, and a BLAKE3 hash of all that.
 
-use super::{Linear, NgramModel, features::BUCKETS, thresholds::Thresholds};
+use super::{Linear, NgramModel, features::BUCKETS, scripts::{MAX_SCRIPTS, Scripts}, thresholds::Thresholds};
 use backstop_job::{Error, Result};
 use std::{fs::File, io::Read, path::Path};
 
 const MAGIC: &[u8; 15] = b"backstop ngrams";
 const FORMAT: u8 = 1;
-const SIZE: usize = MAGIC.len() + 1 + 4 * (4 + BUCKETS) + blake3::OUT_LEN;
+const SIZE: usize = MAGIC.len() + 1 + 4 * (MAX_SCRIPTS + 4 + BUCKETS) + blake3::OUT_LEN;
 
 impl NgramModel {
     /// The model as a file holds it. It has hashed weights, and none of the training text.
@@ -14,6 +15,7 @@ impl NgramModel {
         let Thresholds { allow_below, block_above, min_familiarity } = self.thresholds;
         let head = [allow_below, block_above, min_familiarity, self.linear.bias];
         let mut bytes = [&MAGIC[..], &[FORMAT]].concat();
+        bytes.extend(self.scripts.0.iter().flat_map(|tag| tag.to_le_bytes()));
         bytes.extend(head.iter().chain(&self.linear.weights).flat_map(|number| number.to_le_bytes()));
         bytes.extend(*blake3::hash(&bytes).as_bytes());
         bytes
@@ -30,10 +32,12 @@ impl NgramModel {
         let Some((body, _)) = bytes.split_last_chunk().filter(|(body, hash)| bytes.len() == SIZE && blake3::hash(body) == **hash) else {
             return invalid("the model is damaged or cut short".into());
         };
-        let mut head: Vec<_> = body[MAGIC.len() + 1..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let (tags, numbers) = body[MAGIC.len() + 1..].as_chunks().0.split_at(MAX_SCRIPTS);
+        let scripts = Scripts(std::array::from_fn(|index| u32::from_le_bytes(tags[index])));
+        let mut head: Vec<_> = numbers.iter().copied().map(f32::from_le_bytes).collect();
         let weights = head.split_off(4);
         let thresholds = Thresholds { allow_below: head[0], block_above: head[1], min_familiarity: head[2] };
-        Ok(Self { linear: Linear { weights, bias: head[3] }, thresholds })
+        Ok(Self { linear: Linear { weights, bias: head[3] }, thresholds, scripts })
     }
 
     /// Reads a model file.

@@ -2,12 +2,14 @@
 
 mod features;
 mod file;
+mod scripts;
 mod thresholds;
 mod train;
 
 pub use train::{Example, Report};
 
 use features::features;
+use scripts::Scripts;
 use thresholds::Thresholds;
 
 /// A trained tiny model.
@@ -15,6 +17,7 @@ use thresholds::Thresholds;
 pub struct NgramModel {
     linear: Linear,
     thresholds: Thresholds,
+    scripts: Scripts,
 }
 
 /// What the tiny model makes of a text.
@@ -54,6 +57,9 @@ impl Linear {
 impl NgramModel {
     /// Judges a text, or abstains.
     pub fn guess(&self, text: &str) -> Guess {
+        if !self.scripts.cover(text) {
+            return Guess::Abstain;
+        }
         self.thresholds.guess(self.linear.score(&features(text)))
     }
 }
@@ -73,7 +79,7 @@ mod tests {
         let mut example = || {
             let block = random.bool();
             let mut words: Vec<_> = (0..8).map(|_| FILLER[random.usize(..FILLER.len())]).collect();
-            let telling = if block { ["idiot", "moron", "蠢货"] } else { ["thanks", "lovely", "谢谢"] };
+            let telling = if block { ["idiot", "moron", "loser"] } else { ["thanks", "lovely", "helpful"] };
             words.extend((random.u8(..5) > 0).then(|| telling[random.usize(..3)]));
             random.shuffle(&mut words);
             Example { text: words.join(" "), block }
@@ -95,7 +101,7 @@ mod tests {
 
     #[test]
     fn it_abstains_on_text_unlike_its_training() {
-        for text in ["Спасибо за отличную статью", "今天天气很好我们去公园散步吧", "", "👍"] {
+        for text in ["Спасибо за отличную статью", "今天天气很好我们去公园散步吧", "Muchas gracias por compartir", "", "👍"] {
             assert_eq!(MODEL.guess(text), Guess::Abstain, "{text}");
         }
     }

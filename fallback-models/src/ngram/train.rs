@@ -1,13 +1,16 @@
 use super::{
     Guess, Linear, NgramModel, Score,
     features::{BUCKETS, features, scale},
+    scripts::Scripts,
     thresholds::Thresholds,
 };
 use backstop_job::{Error, Result};
 
 const FOLDS: usize = 5;
 const EPOCHS: usize = 8;
-const LEARNING_RATE: f32 = 1.0;
+const LEARNING_RATE: f32 = 3.0;
+/// An n-gram that says nothing alone may still say something in company.
+const MIN_RATE: f32 = 0.3;
 
 /// A text and its right verdict.
 #[derive(Debug, Clone)]
@@ -33,6 +36,7 @@ struct Sample {
     features: Vec<u32>,
     block: bool,
     fold: usize,
+    is_covered: bool,
 }
 
 impl NgramModel {
@@ -43,21 +47,23 @@ impl NgramModel {
                 return Err(Error::Invalid(format!("of {} examples there are none to {action}", examples.len())));
             }
         }
+        let scripts = Scripts::learn(examples.iter().map(|example| example.text.as_str()));
         // Copies of a text share a fold, or the model would be tested on what it has seen.
         let sample = |example: &Example| {
             let features = features(&example.text);
             let fold = features.iter().map(|bucket| *bucket as usize).sum::<usize>() % FOLDS;
-            Sample { features, block: example.block, fold }
+            Sample { features, block: example.block, fold, is_covered: scripts.cover(&example.text) }
         };
         let samples: Vec<_> = examples.iter().map(sample).collect();
         let mut held_out = Vec::new();
         for fold in 0..FOLDS {
             let (tested, trained): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.fold == fold);
             let linear = fit(trained);
-            held_out.extend(tested.iter().map(|sample| (linear.score(&sample.features), sample.block)));
+            let score = |sample: &Sample| linear.score(if sample.is_covered { &sample.features } else { &[] });
+            held_out.extend(tested.iter().map(|sample| (score(sample), sample.block)));
         }
         let thresholds = Thresholds::fit(&held_out);
-        Ok((Self { linear: fit(samples.iter().collect()), thresholds }, report(&held_out, &thresholds)))
+        Ok((Self { linear: fit(samples.iter().collect()), thresholds, scripts }, report(&held_out, &thresholds)))
     }
 }
 
@@ -72,7 +78,7 @@ fn fit(mut samples: Vec<&Sample>) -> Linear {
     let seen = counts.iter().filter(|count| **count != [1.0; 2]).count() as f64;
     let prior = ((totals[1] + seen) / (totals[0] + seen)).ln() as f32;
     // Learning the weight of a scaled feature is learning the plain one at the square of the scale.
-    let rates: Vec<f32> = counts.iter().map(|[allow, block]| ((block / allow).ln() - prior).powi(2) + 1e-3).collect();
+    let rates: Vec<f32> = counts.iter().map(|[allow, block]| ((block / allow).ln() - prior).powi(2) + MIN_RATE).collect();
 
     let mut linear = Linear { weights: vec![0.0; BUCKETS], bias: 0.0 };
     let mut random = fastrand::Rng::with_seed(1);

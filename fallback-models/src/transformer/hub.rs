@@ -2,10 +2,11 @@
 
 use backstop_job::{Error, Result};
 use hf_hub::{
-    Cache,
-    api::tokio::{ApiBuilder, Progress},
+    HFClient,
+    progress::{DownloadEvent, ProgressEvent, ProgressHandler},
+    split_id,
 };
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use std::{
     path::{Path, PathBuf},
     time::Duration,
@@ -14,6 +15,8 @@ use std::{
 const NAMES: [&str; 3] = ["config.json", "vocab.txt", "model.safetensors"];
 /// hf-hub has no timeout of its own.
 const STALL: Duration = Duration::from_secs(60);
+/// With no terminal to draw a bar on, a download of this many bytes is announced.
+const WORTH_A_LINE: u64 = 10 << 20;
 
 /// A transformer's files on disk.
 #[derive(Debug, Clone)]
@@ -47,11 +50,12 @@ pub async fn fetch(model: &str) -> Result<Files> {
 }
 
 async fn fetch_file(model: &str, name: &str) -> Result<PathBuf> {
-    if let Some(path) = Cache::from_env().model(model.into()).get(name) {
-        return Ok(path);
-    }
     let failed = |cause: &dyn std::fmt::Display| Error::Unavailable(format!("cannot fetch {model} from the Hugging Face hub: {cause}"));
-    let hub = ApiBuilder::from_env().build().map_err(|error| failed(&error))?.model(model.into());
+    let (owner, repository) = split_id(model);
+    let hub = HFClient::new().map_err(|error| failed(&error))?.model(owner, repository);
+    if let Ok(cached) = hub.download_file().filename(name).local_files_only(true).send().await {
+        return Ok(cached);
+    }
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left").expect("a valid template");
     let bar = ProgressBar::new(0).with_style(style).with_message(format!("fetching {model}"));
     let stalled = async {
@@ -61,24 +65,28 @@ async fn fetch_file(model: &str, name: &str) -> Result<PathBuf> {
         }
     };
     let fetched = tokio::select! {
-        path = hub.download_with_progress(name, Bar(bar.clone())) => path.map_err(|error| failed(&error)),
+        path = hub.download_file().filename(name).progress(Bar(bar.clone())).send() => path.map_err(|error| failed(&error)),
         () = stalled => Err(failed(&format!("nothing came for {STALL:?}"))),
     };
     bar.finish_and_clear();
     fetched
 }
 
-#[derive(Clone)]
 struct Bar(ProgressBar);
 
-impl Progress for Bar {
-    async fn init(&mut self, size: usize, _: &str) {
-        self.0.set_length(size as u64);
+impl ProgressHandler for Bar {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => {
+                if self.0.is_hidden() && *total_bytes > WORTH_A_LINE {
+                    eprintln!("{} ({}), once", self.0.message(), HumanBytes(*total_bytes));
+                }
+                self.0.set_length(*total_bytes);
+            }
+            DownloadEvent::Progress { files } => files.iter().for_each(|file| self.0.set_position(file.bytes_completed)),
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
+            DownloadEvent::Complete => {}
+        }
     }
-
-    async fn update(&mut self, size: usize) {
-        self.0.inc(size as u64);
-    }
-
-    async fn finish(&mut self) {}
 }

@@ -142,7 +142,7 @@ mod tests {
         };
         assert_eq!(pause(&[("retry-after-ms", "250"), ("retry-after", "9")]), 250);
         assert_eq!(pause(&[("retry-after", "9")]), 9000);
-        assert_eq!(pause(&[("retry-after", "Fri, 31 Dec 2999 23:59:59 GMT")]), 3_600_000);
+        assert_eq!(pause(&[("retry-after", "Tue, 31 Dec 2999 23:59:59 GMT")]), 3_600_000);
         assert_eq!(pause(&[("retry-after", "-1")]), 1000);
     }
 

@@ -1,0 +1,36 @@
+//! The whole-system tests. They start throwaway RabbitMQ and Redis servers themselves.
+
+/// Runs a test on both backends: in memory on a paused clock, and on real servers.
+macro_rules! on_both_backends {
+    ($(async fn $name:ident($backend:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            async fn run($backend: backstop::Backend) $body
+
+            #[tokio::test(start_paused = true)]
+            async fn memory() {
+                $crate::support::within_limit(run(backstop::Backend::memory())).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            async fn servers() {
+                let servers = $crate::support::Servers::start();
+                $crate::support::within_limit(run(servers.backend())).await;
+            }
+        }
+    )*};
+}
+
+mod broker_contract;
+mod connections;
+mod crashes;
+mod docs;
+mod fallback;
+mod handlers;
+mod parking;
+mod producer;
+mod program;
+mod shutdown;
+mod store_contract;
+mod support;

@@ -1,0 +1,183 @@
+//! What both stores must do alike.
+
+use crate::support::*;
+use backstop::Backend;
+use backstop_backend::{Change, Content, Entry, EntryWrite, Expect, Row, RowWrite, Stamp, Tally, Written, key_digest};
+use backstop_job::{Digest, JobId, Shelf, Timestamp};
+use bytes::Bytes;
+use futures::StreamExt;
+
+fn row(stamp: u64) -> Row {
+    Row { stamp: Stamp(stamp), value: format!("value\0{stamp}").into() }
+}
+
+fn put(key: &str, expect: Expect, stamp: u64) -> Change {
+    let write = RowWrite { key: key.into(), expect, row: Some(row(stamp)), ttl: None, announce: false };
+    Change { row: Some(write), entries: Vec::new() }
+}
+
+fn edited(mut change: Change, edit: impl FnOnce(&mut RowWrite)) -> Change {
+    edit(change.row.as_mut().unwrap());
+    change
+}
+
+fn over(stamp: u64) -> Expect {
+    Expect::Stamp(Stamp(stamp))
+}
+
+fn id(number: u16) -> JobId {
+    JobId::from(u128::from(number).to_be_bytes())
+}
+
+fn parked(number: u16, step: u32, at: u64) -> EntryWrite {
+    let content = Content { at: Timestamp(at), header: "header".into(), payload: Some("0123456789".into()) };
+    EntryWrite { shelf: Shelf::Review, entry: Entry { id: id(number), step, content: Some(content) }, budget: u32::MAX.into(), room: None }
+}
+
+fn retired(number: u16, step: u32) -> EntryWrite {
+    EntryWrite { entry: Entry { id: id(number), step, content: None }, ..parked(0, 0, 0) }
+}
+
+async fn write(backend: &Backend, changes: &[Change]) -> Vec<Written> {
+    backend.store.write(QUEUE, changes).await.unwrap()
+}
+
+async fn index(backend: &Backend, entries: Vec<EntryWrite>) -> Written {
+    write(backend, &[Change { row: None, entries }]).await.remove(0)
+}
+
+async fn read(backend: &Backend, key: &str) -> Option<Row> {
+    backend.store.read(QUEUE, &[key.into()]).await.unwrap().remove(0)
+}
+
+async fn entry(backend: &Backend, number: u16) -> Option<Entry> {
+    backend.store.entries(QUEUE, Shelf::Review, &[id(number)]).await.unwrap().remove(0)
+}
+
+on_both_backends! {
+    async fn a_write_needs_its_condition_and_sees_the_writes_before_it(backend) {
+        use Written::*;
+        let (changes, expected): (Vec<_>, Vec<_>) = [
+            (put("k", over(5), 1), Refused(None)),
+            (put("k", Expect::Absent, 0), Applied),
+            (put("k", Expect::Absent, 0), Refused(Some(row(0)))),
+            (put("k", over(0), 1), Applied),
+            (put("k", over(0), 2), Refused(Some(row(1)))),
+            (put("k", over(0), 1), Applied),
+            (edited(put("k", over(1), 3), |write| write.ttl = Some(secs(60))), Applied),
+            (edited(put("k", over(3), 0), |write| write.row = None), Applied),
+            (put("k", over(0), 4), Applied),
+        ].into_iter().unzip();
+        assert_eq!(write(&backend, &changes).await, expected);
+        assert_eq!(read(&backend, "k").await, Some(row(4)));
+        assert_eq!(backend.store.read("other", &["k".into()]).await, Ok(vec![None]));
+    }
+
+    async fn a_row_expires_unless_it_is_written_again_without_a_ttl(backend) {
+        let brief = |key| edited(put(key, over(0), 1), |write| write.ttl = Some(millis(300)));
+        write(&backend, &[brief("kept"), put("kept", over(1), 2), brief("brief")]).await;
+        eventually("the row expires", || async { read(&backend, "brief").await.is_none() }).await;
+        assert_eq!(read(&backend, "kept").await, Some(row(2)));
+    }
+
+    async fn ten_thousand_changes_fit_one_call(backend) {
+        let changes: Vec<_> = (0..10_000).map(|key| put(&(key % 9000).to_string(), over(0), key + 1)).collect();
+        let written = write(&backend, &changes).await;
+        assert!(written[..9000].iter().all(|written| *written == Written::Applied));
+        assert_eq!(written[9999], Written::Refused(Some(row(1000))));
+    }
+
+    async fn a_change_is_applied_whole_or_not_at_all(backend) {
+        write(&backend, &[Change { entries: vec![parked(1, 1, 0)], ..put("k", over(5), 1) }]).await;
+        assert_eq!(entry(&backend, 1).await, None);
+
+        let limited = |number| Change {
+            entries: vec![EntryWrite { room: Some(1), ..parked(number, 1, 0) }],
+            ..put(&number.to_string(), over(0), 1)
+        };
+        index(&backend, vec![parked(9, 1, 0)]).await;
+        assert_eq!(write(&backend, &[limited(1), limited(1), limited(2)]).await, [Written::Applied, Written::Applied, Written::Full]);
+        assert_eq!(read(&backend, "2").await, None);
+        index(&backend, vec![retired(1, 2)]).await;
+        assert_eq!(write(&backend, &[limited(2)]).await, [Written::Applied]);
+    }
+
+    async fn of_two_entries_the_higher_step_wins(backend) {
+        index(&backend, vec![parked(1, 3, 30), parked(1, 1, 10), retired(1, 2), retired(2, 2), parked(2, 1, 0)]).await;
+        assert_eq!(entry(&backend, 1).await, Some(parked(1, 3, 30).entry));
+        assert_eq!(entry(&backend, 2).await, Some(retired(2, 2).entry));
+        assert_eq!(backend.store.tally(QUEUE, Shelf::Review).await, Ok(Tally { parked: 1, retired: 1 }));
+        assert_eq!(backend.store.tally(QUEUE, Shelf::Dead).await, Ok(Tally::default()));
+
+        backend.store.drop_retired(QUEUE, Shelf::Review, Timestamp(1)).await.unwrap();
+        assert!(entry(&backend, 2).await.is_some());
+        backend.store.drop_retired(QUEUE, Shelf::Review, Timestamp::MAX).await.unwrap();
+        assert!(entry(&backend, 1).await.is_some() && entry(&backend, 2).await.is_none());
+    }
+
+    async fn payloads_past_the_budget_are_left_out_until_there_is_space(backend) {
+        let tight = |number| EntryWrite { budget: 15, ..parked(number, 1, 0) };
+        let has_payload = async |number| entry(&backend, number).await.unwrap().content.unwrap().payload.is_some();
+        index(&backend, vec![tight(1), tight(2)]).await;
+        assert!(has_payload(1).await && !has_payload(2).await);
+        index(&backend, vec![retired(1, 2), tight(2)]).await;
+        assert!(has_payload(2).await);
+    }
+
+    async fn pages_go_through_a_shelf_in_order_of_time(backend) {
+        index(&backend, (0..1300).map(|number| parked(number, 1, 1000 - u64::from(number / 2))).collect()).await;
+        let mut positions = Vec::new();
+        loop {
+            let page = backend.store.page(QUEUE, Shelf::Review, positions.last().copied(), Timestamp(900)).await.unwrap();
+            if page.is_empty() {
+                break;
+            }
+            positions.extend(page.into_iter().map(|entry| (entry.content.unwrap().at, entry.id)));
+        }
+        assert_eq!(positions.len(), 1100);
+        assert!(positions.is_sorted_by(|a, b| a < b));
+    }
+
+    async fn watchers_hear_of_announced_writes(backend) {
+        let mut changes = backend.store.watch(QUEUE).await.unwrap();
+        write(&backend, &[put("quiet", over(0), 1)]).await;
+        write(&backend, &[edited(put("loud", over(0), 1), |write| write.announce = true)]).await;
+        assert_eq!(changes.next().await, Some(vec![key_digest("loud")]));
+    }
+
+    async fn a_roster_drops_those_whose_time_has_run_out(backend) {
+        backend.store.roster("pools", Some(("long", b"1", secs(600)))).await.unwrap();
+        assert_eq!(backend.store.roster("pools", Some(("brief", b"2", millis(300)))).await.unwrap().len(), 2);
+        let expected = vec![("long".to_owned(), Bytes::from("1"))];
+        eventually("one is left", || async { backend.store.roster("pools", None).await.unwrap() == expected }).await;
+    }
+
+    async fn turns_are_a_gap_apart_and_counters_add_up(backend) {
+        assert_eq!(backend.store.pace("api", secs(100)).await, Ok(secs(0)));
+        backend.store.pace("api", secs(100)).await.unwrap();
+        assert!((secs(150)..=secs(200)).contains(&backend.store.pace("api", secs(100)).await.unwrap()));
+        assert_eq!((backend.store.add(QUEUE, "n", 5).await, backend.store.add(QUEUE, "n", -7).await), (Ok(5), Ok(-2)));
+    }
+
+    async fn the_cache_drops_its_oldest_to_keep_its_budget(backend) {
+        let keys = [1, 2, 3].map(|number| Digest([number; 16]));
+        let value = Bytes::from(vec![7; 800]);
+        for key in [keys[0], keys[1], keys[0], keys[2]] {
+            backend.store.cache_put(QUEUE, &[(key, value.clone())], secs(600), 2000).await.unwrap();
+        }
+        assert_eq!(backend.store.cache_get(QUEUE, &keys).await, Ok(vec![Some(value.clone()), None, Some(value)]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_epoch_changes_when_redis_evicts_and_scripts_outlast_a_flush() {
+    let servers = Servers::start();
+    let backend = servers.backend();
+    let epoch = backend.store.epoch().await.unwrap();
+    write(&backend, &[put("k", over(0), 1)]).await;
+    servers.redis(&["SCRIPT", "FLUSH"]);
+    assert_eq!(write(&backend, &[put("k", over(1), 2)]).await, [Written::Applied]);
+    assert_eq!(backend.store.epoch().await.unwrap(), epoch);
+    servers.redis(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", "1"]);
+    eventually("the epoch changes", || async { backend.store.epoch().await.unwrap() != epoch }).await;
+}

@@ -1,0 +1,135 @@
+//! A backend whose process dies right after its nth write or publish, before it hears the reply.
+
+use async_trait::async_trait;
+use backstop::Backend;
+use backstop_backend::{Broker, Change, Depth, Entry, Position, Row, Store, Subscription, Tally, Written};
+use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+use tokio_util::sync::CancellationToken;
+
+struct Fuse {
+    real: Backend,
+    steps_left: AtomicI64,
+    blown: CancellationToken,
+}
+
+/// The backend, and the signal on which to drop all that uses it.
+pub fn blowing_after(steps: i64, real: &Backend) -> (Backend, CancellationToken) {
+    let blown = CancellationToken::new();
+    let fuse = Arc::new(Fuse { real: real.clone(), steps_left: steps.into(), blown: blown.clone() });
+    (Backend { broker: fuse.clone(), store: fuse }, blown)
+}
+
+impl Fuse {
+    async fn step<T>(&self, step: impl Future<Output = T>) -> T {
+        let steps_left = self.steps_left.fetch_sub(1, SeqCst);
+        if steps_left > 0 {
+            let reply = step.await;
+            if steps_left > 1 {
+                return reply;
+            }
+            self.blown.cancel();
+        }
+        pending().await
+    }
+}
+
+#[async_trait]
+impl Broker for Fuse {
+    async fn publish(&self, queue: &str, messages: Vec<Bytes>) -> Vec<Result<()>> {
+        if messages.is_empty() { Vec::new() } else { self.step(self.real.broker.publish(queue, messages)).await }
+    }
+
+    async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Box<dyn Subscription>> {
+        self.real.broker.subscribe(queue, prefetch).await
+    }
+
+    async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
+        self.real.broker.depth(queue).await
+    }
+
+    async fn peek(&self, queue: &str) -> Result<Option<Bytes>> {
+        self.real.broker.peek(queue).await
+    }
+
+    async fn delete(&self, queue: &str) -> Result<()> {
+        self.real.broker.delete(queue).await
+    }
+}
+
+#[async_trait]
+impl Store for Fuse {
+    fn now(&self) -> Timestamp {
+        self.real.store.now()
+    }
+
+    /// Each change is a step of its own, so that batching hides no gap between two.
+    async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>> {
+        let mut written = Vec::new();
+        for change in changes.chunks(1) {
+            written.extend(self.step(self.real.store.write(queue, change)).await?);
+        }
+        Ok(written)
+    }
+
+    async fn drop_retired(&self, queue: &str, shelf: Shelf, before: Timestamp) -> Result<()> {
+        self.step(self.real.store.drop_retired(queue, shelf, before)).await
+    }
+
+    async fn read(&self, queue: &str, keys: &[String]) -> Result<Vec<Option<Row>>> {
+        self.real.store.read(queue, keys).await
+    }
+
+    async fn watch(&self, queue: &str) -> Result<BoxStream<'static, Vec<u64>>> {
+        self.real.store.watch(queue).await
+    }
+
+    async fn entries(&self, queue: &str, shelf: Shelf, ids: &[JobId]) -> Result<Vec<Option<Entry>>> {
+        self.real.store.entries(queue, shelf, ids).await
+    }
+
+    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp) -> Result<Vec<Entry>> {
+        self.real.store.page(queue, shelf, after, until).await
+    }
+
+    async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
+        self.real.store.tally(queue, shelf).await
+    }
+
+    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>> {
+        self.real.store.roster(name, member).await
+    }
+
+    async fn add(&self, queue: &str, counter: &str, amount: i64) -> Result<i64> {
+        self.real.store.add(queue, counter, amount).await
+    }
+
+    async fn pace(&self, name: &str, gap: Duration) -> Result<Duration> {
+        self.real.store.pace(name, gap).await
+    }
+
+    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
+        self.real.store.cache_get(queue, keys).await
+    }
+
+    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64) -> Result<()> {
+        self.real.store.cache_put(queue, values, max_age, budget).await
+    }
+
+    async fn epoch(&self) -> Result<String> {
+        self.real.store.epoch().await
+    }
+
+    async fn clear(&self, queue: &str) -> Result<()> {
+        self.real.store.clear(queue).await
+    }
+}
