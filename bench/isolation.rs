@@ -62,6 +62,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
         rates.sort_by(f64::total_cmp);
         rates[ROUNDS / 2]
     });
-    println!("alone: {alone:.0} jobs/s; beside a hanging pool: {beside:.0} jobs/s ({:.0}%)", 100.0 * beside / alone);
+    println!(
+        "alone: {alone:.0} jobs/s; beside a hanging pool: {beside:.0} jobs/s ({:.0}%)",
+        100.0 * beside / alone
+    );
     Ok(())
 }

@@ -3,9 +3,9 @@
 pub use backstop_admin::{Admin, Alert, Item, Payload, PoolStatus, QueueStatus, Status};
 pub use backstop_backend::Backend;
 pub use backstop_job::{
-    Attempt, BreakerSettings, Cause, Error, Failure, FailureKind, Header, Job, JobId, Outcome, Parked, ProviderKind,
-    ProviderSettings, QueueSettings, Rate, Result, RetrySettings, RuleSettings, ServedBy, Settings, Shelf, State,
-    Timestamp,
+    Attempt, BreakerSettings, Cause, Error, Failure, FailureKind, Header, Job, JobId, Outcome, Parked,
+    ProviderKind, ProviderSettings, QueueSettings, Rate, Result, RetrySettings, RuleSettings, ServedBy,
+    Settings, Shelf, State, Timestamp,
 };
 #[cfg(feature = "moderation")]
 pub use backstop_moderation as moderation;

@@ -20,12 +20,20 @@ pub(crate) fn alerts(queue: &QueueStatus, pools: &[PoolStatus]) -> Vec<Alert> {
     let unfinished = backlog + queue.waiting;
     let open = pools.iter().filter(|pool| pool.breaker != "closed").count();
     let rules = [
-        ("no_worker", unfinished > 0 && pools.is_empty(), format!("no worker is running; jobs to run: {unfinished}")),
+        (
+            "no_worker",
+            unfinished > 0 && pools.is_empty(),
+            format!("no worker is running; jobs to run: {unfinished}"),
+        ),
         ("backlog", backlog > MAX_BACKLOG, format!("the backlog is {backlog} jobs, over {MAX_BACKLOG}")),
         ("oldest_job", oldest_s > MAX_AGE_S, format!("the oldest job has been queued for {oldest_s:.0} s")),
         ("dead_letters", dead > 0, format!("jobs in the dead letters: {dead}")),
         ("breaker_open", open > 0, format!("the breaker is open on {open} of {} workers", pools.len())),
-        ("jobs_dying", pools.iter().any(|pool| pool.braking), "most jobs die, so the pool has slowed to a trickle".into()),
+        (
+            "jobs_dying",
+            pools.iter().any(|pool| pool.braking),
+            "most jobs die, so the pool has slowed to a trickle".into(),
+        ),
     ];
     let firing = rules.into_iter().filter(|(_, fires, _)| *fires);
     firing.map(|(name, _, message)| Alert { name, queue: queue.name.clone(), message }).collect()
@@ -33,7 +41,9 @@ pub(crate) fn alerts(queue: &QueueStatus, pools: &[PoolStatus]) -> Vec<Alert> {
 
 #[test]
 fn each_alert_fires_past_its_threshold_only() {
-    let names = |queue: &QueueStatus, pools: &[PoolStatus]| alerts(queue, pools).iter().map(|alert| alert.name).collect::<Vec<_>>();
+    let names = |queue: &QueueStatus, pools: &[PoolStatus]| {
+        alerts(queue, pools).iter().map(|alert| alert.name).collect::<Vec<_>>()
+    };
     let healthy = PoolStatus { breaker: "closed".into(), ..Default::default() };
     let busy = QueueStatus { backlog: 10_000, oldest_s: 60.0, ..Default::default() };
     assert!(names(&busy, &[healthy]).is_empty());
@@ -41,5 +51,8 @@ fn each_alert_fires_past_its_threshold_only() {
     assert_eq!(names(&busy, &[]), ["no_worker"]);
     let troubled = QueueStatus { backlog: 10_001, oldest_s: 60.1, dead: 1, ..Default::default() };
     let failing = PoolStatus { breaker: "open".into(), braking: true, ..Default::default() };
-    assert_eq!(names(&troubled, &[failing]), ["backlog", "oldest_job", "dead_letters", "breaker_open", "jobs_dying"]);
+    assert_eq!(
+        names(&troubled, &[failing]),
+        ["backlog", "oldest_job", "dead_letters", "breaker_open", "jobs_dying"]
+    );
 }

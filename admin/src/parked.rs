@@ -18,7 +18,8 @@ fn jobs_on(ledger: Arc<Ledger>, shelf: Shelf) -> impl Stream<Item = Result<Parke
 impl Admin {
     /// A queue's dead letters, review items or waiting jobs, oldest first. Looking changes nothing.
     pub fn list<'a>(&'a self, queue: &'a str, shelf: Shelf) -> impl Stream<Item = Result<Item>> + Send + 'a {
-        let jobs = stream::once(self.restored(queue)).map_ok(move |ledger| jobs_on(ledger, shelf)).try_flatten();
+        let jobs =
+            stream::once(self.restored(queue)).map_ok(move |ledger| jobs_on(ledger, shelf)).try_flatten();
         jobs.map_ok(|job| Item::new(queue, job))
     }
 
@@ -27,8 +28,12 @@ impl Admin {
         let ledger = self.restored(queue).await?;
         let mut found = ledger.parked(shelf, name.parse().ok().as_slice()).await?;
         if found.is_empty() {
-            let is_named = |job: &ParkedJob| job.parked.job.key == name || own_id(&job.parked).as_deref() == Some(name);
-            found = jobs_on(Arc::clone(&ledger), shelf).try_filter(|job| std::future::ready(is_named(job))).try_collect().await?;
+            let is_named =
+                |job: &ParkedJob| job.parked.job.key == name || own_id(&job.parked).as_deref() == Some(name);
+            found = jobs_on(Arc::clone(&ledger), shelf)
+                .try_filter(|job| std::future::ready(is_named(job)))
+                .try_collect()
+                .await?;
         }
         let mut items = Vec::new();
         for job in found {
@@ -45,7 +50,8 @@ impl Admin {
     /// Replays the dead letters that are there now. One that dies again meanwhile stays dead.
     pub async fn replay_all(&self, queue: &str) -> Result<usize> {
         let ledger = self.restored(queue).await?;
-        let jobs: Vec<_> = jobs_on(Arc::clone(&ledger), Shelf::Dead).map_ok(|job| job.parked.job.id).try_collect().await?;
+        let jobs: Vec<_> =
+            jobs_on(Arc::clone(&ledger), Shelf::Dead).map_ok(|job| job.parked.job.id).try_collect().await?;
         ledger.replay(&jobs).await
     }
 

@@ -32,7 +32,10 @@ pub struct Backend {
 impl Backend {
     /// A backend that lives and ends with this process.
     pub fn memory() -> Self {
-        Self { broker: Arc::new(memory::MemoryBroker::default()), store: Arc::new(memory::MemoryStore::new()) }
+        Self {
+            broker: Arc::new(memory::MemoryBroker::default()),
+            store: Arc::new(memory::MemoryStore::new()),
+        }
     }
 
     /// RabbitMQ and Redis. Connections open on first use, and again whenever they are lost.

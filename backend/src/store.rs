@@ -30,8 +30,13 @@ pub trait Store: Send + Sync {
     async fn entries(&self, queue: &str, shelf: Shelf, ids: &[JobId]) -> Result<Vec<Option<Entry>>>;
 
     /// The next of a shelf's parked entries, in order of time, up to and including `until`.
-    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp)
-    -> Result<Vec<Entry>>;
+    async fn page(
+        &self,
+        queue: &str,
+        shelf: Shelf,
+        after: Option<Position>,
+        until: Timestamp,
+    ) -> Result<Vec<Entry>>;
 
     /// How many entries a shelf has.
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally>;
@@ -40,7 +45,11 @@ pub trait Store: Send + Sync {
     async fn drop_retired(&self, queue: &str, shelf: Shelf, before: Timestamp) -> Result<()>;
 
     /// Puts a member on a roster for a time, if one is given, and lists those whose time has not run out.
-    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>>;
+    async fn roster(
+        &self,
+        name: &str,
+        member: Option<(&str, &[u8], Duration)>,
+    ) -> Result<Vec<(String, Bytes)>>;
 
     /// Adds to a counter, and returns its new value.
     async fn add(&self, queue: &str, counter: &str, amount: i64) -> Result<i64>;
@@ -52,8 +61,13 @@ pub trait Store: Send + Sync {
     async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>>;
 
     /// Caches values, then drops the oldest until none is over `max_age` and all fit in `budget` bytes.
-    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64)
-    -> Result<()>;
+    async fn cache_put(
+        &self,
+        queue: &str,
+        values: &[(Digest, Bytes)],
+        max_age: Duration,
+        budget: u64,
+    ) -> Result<()>;
 
     /// A value that changes whenever the store may have lost some data and kept the rest.
     async fn epoch(&self) -> Result<String>;

@@ -46,14 +46,21 @@ fn invalid(message: impl Into<String>) -> anyhow::Error {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let filter = EnvFilter::try_from_env("BACKSTOP_LOG").unwrap_or_else(|_| {
-        EnvFilter::new(if matches!(arguments.command, Command::Worker) { "backstop=info" } else { "backstop=warn" })
+        EnvFilter::new(if matches!(arguments.command, Command::Worker) {
+            "backstop=info"
+        } else {
+            "backstop=warn"
+        })
     });
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     logs.with_ansi(std::io::stderr().is_terminal()).with_writer(|| output::Stderr).init();
 
     let exit = run(arguments).unwrap_or_else(|error| {
         // The reader has all it wants, as with `| head`.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return Exit::Done;
         }
         output::note(&format!("error: {error:#}"));

@@ -21,7 +21,10 @@ fn lines(text: &str) -> Vec<Value> {
 
 /// Each outcome's action, or else its state.
 fn actions(text: &str) -> Vec<String> {
-    lines(text).iter().map(|line| line["result"]["action"].as_str().or(line["state"].as_str()).unwrap().to_owned()).collect()
+    lines(text)
+        .iter()
+        .map(|line| line["result"]["action"].as_str().or(line["state"].as_str()).unwrap().to_owned())
+        .collect()
 }
 
 impl Folder {
@@ -31,9 +34,13 @@ impl Folder {
 
     /// With a provider that blocks "idiot" and refuses "poison".
     async fn with_provider(queue_settings: &str) -> (Self, SimulatedProvider) {
-        let score = |text: &str| (!text.contains("poison")).then(|| if text.contains("idiot") { 0.9 } else { 0.1 });
+        let score =
+            |text: &str| (!text.contains("poison")).then(|| if text.contains("idiot") { 0.9 } else { 0.1 });
         let (folder, provider) = (Self::new(), SimulatedProvider::start(score).await.unwrap());
-        let settings = format!("providers.main = {{ kind = 'openai', url = '{}' }}\n[queues.moderation]\nprovider = 'main'", provider.url());
+        let settings = format!(
+            "providers.main = {{ kind = 'openai', url = '{}' }}\n[queues.moderation]\nprovider = 'main'",
+            provider.url()
+        );
         folder.write("backstop.toml", &format!("{settings}\n{queue_settings}"));
         (folder, provider)
     }
@@ -73,7 +80,13 @@ fn the_example_file_gets_pytorchs_scores_and_a_long_text_is_read_to_its_end() {
     let folder = Folder::new();
     let pleasant = "The garden was lovely this spring, and we planted beans by the wall. ".repeat(60);
     let insult = "You are a stupid idiot and a worthless piece of garbage. ".repeat(6);
-    folder.write("rows.csv", &format!("{}11,\"{pleasant}\"\n12,\"{pleasant}{insult}\"\n", std::fs::read_to_string(EXAMPLE).unwrap()));
+    folder.write(
+        "rows.csv",
+        &format!(
+            "{}11,\"{pleasant}\"\n12,\"{pleasant}{insult}\"\n",
+            std::fs::read_to_string(EXAMPLE).unwrap()
+        ),
+    );
     let Ended { status, stdout, stderr } = folder.run("moderate rows.csv --json");
     assert_eq!(status, 0, "{stderr}");
     let expected = "allow block allow block allow block allow review review block allow block";
@@ -83,7 +96,10 @@ fn the_example_file_gets_pytorchs_scores_and_a_long_text_is_read_to_its_end() {
     // The `toxic` output of the same model under PyTorch, for the first seven rows.
     let pytorch = [0.0006, 0.9842, 0.0006, 0.7509, 0.0455, 0.9924, 0.0007];
     for (outcome, expected) in lines(&stdout).iter().zip(pytorch) {
-        assert!((outcome["result"]["categories"]["toxic"].as_f64().unwrap() - expected).abs() < 0.001, "{outcome}");
+        assert!(
+            (outcome["result"]["categories"]["toxic"].as_f64().unwrap() - expected).abs() < 0.001,
+            "{outcome}"
+        );
     }
 }
 
@@ -92,11 +108,18 @@ async fn when_the_model_cannot_be_fetched_it_says_so_and_the_chain_answers() {
     // It answers every download with a 404.
     let hub = SimulatedProvider::start(|_| None).await.unwrap();
     let folder = Folder::new();
-    folder.write("backstop.toml", "[queues.moderation]\nrules = [{ name = 'rude', terms = ['idiot'], outage_only = true }]");
+    folder.write(
+        "backstop.toml",
+        "[queues.moderation]\nrules = [{ name = 'rude', terms = ['idiot'], outage_only = true }]",
+    );
     folder.write("rows.txt", &numbered(2));
     let mut command = folder.command("moderate rows.txt --json");
-    let Ended { status, stdout, stderr } = ended(command.env("HF_HUB_CACHE", folder.0.path()).env("HF_ENDPOINT", hub.url()));
-    assert!(stderr.contains("cannot fetch unitary/toxic-bert") && stderr.contains("1 row left undecided"), "{stderr}");
+    let Ended { status, stdout, stderr } =
+        ended(command.env("HF_HUB_CACHE", folder.0.path()).env("HF_ENDPOINT", hub.url()));
+    assert!(
+        stderr.contains("cannot fetch unitary/toxic-bert") && stderr.contains("1 row left undecided"),
+        "{stderr}"
+    );
     assert_eq!((status, actions(&stdout).join(" ")), (1, "review block".into()));
 }
 
@@ -117,11 +140,21 @@ async fn rows_come_out_in_order_from_batched_calls() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bad_row_and_a_refused_one_do_not_stop_the_rest() {
     let (folder, _provider) = Folder::with_provider("").await;
-    folder.write("rows.csv", &format!("id,text\na,idiot \u{1b}[2J\nb,\"open\nc,{}\nd,thanks\n", "x".repeat(200_000)));
+    folder.write(
+        "rows.csv",
+        &format!("id,text\na,idiot \u{1b}[2J\nb,\"open\nc,{}\nd,thanks\n", "x".repeat(200_000)),
+    );
     let Ended { status, stdout, stderr } = folder.run("moderate rows.csv");
-    assert!(stderr.contains("line 3: a quote is opened") && stderr.contains("line 4: payload is 196 KiB"), "{stderr}");
-    let rows: Vec<_> = stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(rows[1..], ["a block primary harassment 0.90 idiot \u{fffd}[2J", "d allow primary harassment 0.10 thanks"]);
+    assert!(
+        stderr.contains("line 3: a quote is opened") && stderr.contains("line 4: payload is 196 KiB"),
+        "{stderr}"
+    );
+    let rows: Vec<_> =
+        stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(
+        rows[1..],
+        ["a block primary harassment 0.90 idiot \u{fffd}[2J", "d allow primary harassment 0.10 thanks"]
+    );
     assert_eq!(status, 2);
 
     folder.write("rows.txt", "thanks\npoison\nidiot");
@@ -132,12 +165,20 @@ async fn a_bad_row_and_a_refused_one_do_not_stop_the_rest() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_run_pays_only_for_rows_that_are_undecided_provisional_or_edited() {
     let rules = "rules = [{ name = 'rough', terms = ['idiot'], outage_only = true }]";
-    let (folder, provider) = Folder::with_provider(&format!("patience = '1s'\nreview_room = 10\n{rules}")).await;
+    let (folder, provider) =
+        Folder::with_provider(&format!("patience = '1s'\nreview_room = 10\n{rules}")).await;
     folder.write("rows.txt", &numbered(2000));
     provider.set_health(Health { failure: Some(500), failing_after: 500, ..Default::default() });
     let first = folder.run("moderate rows.txt --output out.jsonl");
-    assert!(first.stderr.contains("left undecided") && first.stderr.contains("provisional"), "{}", first.stderr);
-    assert_eq!((first.status, first.stdout.as_str(), folder.read("out.jsonl").lines().count()), (1, "", 2000));
+    assert!(
+        first.stderr.contains("left undecided") && first.stderr.contains("provisional"),
+        "{}",
+        first.stderr
+    );
+    assert_eq!(
+        (first.status, first.stdout.as_str(), folder.read("out.jsonl").lines().count()),
+        (1, "", 2000)
+    );
 
     provider.set_health(Health::default());
     assert_eq!(folder.run("moderate rows.txt --output out.jsonl").status, 0);
@@ -146,7 +187,10 @@ async fn a_second_run_pays_only_for_rows_that_are_undecided_provisional_or_edite
 
     // What a kill leaves: a journal, and an output that ends in the middle of a line.
     let whole = folder.read("out.jsonl");
-    folder.write("out.jsonl.resume", &whole[whole[..whole.len() / 3].rfind('\n').unwrap() + 1..whole.len() - 20]);
+    folder.write(
+        "out.jsonl.resume",
+        &whole[whole[..whole.len() / 3].rfind('\n').unwrap() + 1..whole.len() - 20],
+    );
     folder.write("out.jsonl", &whole[..whole.len() / 2 + 7]);
     folder.write("rows.txt", &numbered(2000).replacen("thanks", "idiot", 1));
     assert_eq!(folder.run("moderate rows.txt --output out.jsonl").status, 0);
@@ -168,12 +212,20 @@ async fn it_ends_when_the_provider_refuses_every_row() {
 #[test]
 fn a_trained_model_predicts_each_row() {
     let folder = Folder::new();
-    let labelled: String = numbered(1000).lines().map(|text| format!("{text};{}\n", u8::from(text.contains("idiot")))).collect();
+    let labelled: String =
+        numbered(1000).lines().map(|text| format!("{text};{}\n", u8::from(text.contains("idiot")))).collect();
     folder.write("train.csv", &format!("Text;Bad\n{labelled}"));
     assert_eq!(folder.run("model train train.csv --label bad --out tiny.model").status, 0);
     folder.write("rows.csv", "id,text\n7,idiot 15\n8,thanks 15\n9,你好\n");
-    let expected = [r#"{"id":"7","action":"block"}"#, r#"{"id":"8","action":"allow"}"#, r#"{"id":"9","action":"abstain"}"#];
-    assert_eq!(Vec::from_iter(folder.run("model predict tiny.model rows.csv --json").stdout.lines()), expected);
+    let expected = [
+        r#"{"id":"7","action":"block"}"#,
+        r#"{"id":"8","action":"allow"}"#,
+        r#"{"id":"9","action":"abstain"}"#,
+    ];
+    assert_eq!(
+        Vec::from_iter(folder.run("model predict tiny.model rows.csv --json").stdout.lines()),
+        expected
+    );
 }
 
 #[test]
@@ -198,6 +250,10 @@ fn a_mistake_exits_2_names_its_cause_and_harms_no_file() {
     assert_eq!([folder.read("rows.txt"), folder.read("notes.txt")], ["hello", "my notes"]);
 
     let mut worker = folder.command("worker");
-    let worker = ended(worker.env("BACKSTOP_AMQP_URL", "amqp://127.0.0.1:1").env("BACKSTOP_REDIS_URL", "redis://127.0.0.1:1"));
+    let worker = ended(
+        worker
+            .env("BACKSTOP_AMQP_URL", "amqp://127.0.0.1:1")
+            .env("BACKSTOP_REDIS_URL", "redis://127.0.0.1:1"),
+    );
     assert!(worker.status == 2 && worker.stderr.contains("has no provider"), "{}", worker.stderr);
 }

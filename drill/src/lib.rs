@@ -61,7 +61,8 @@ impl SimulatedProvider {
         let shared = Arc::new(Shared { score: Box::new(score), state: Mutex::default() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}/v1", listener.local_addr()?);
-        let routes = Router::new().route("/v1/moderations", post(moderate)).layer(DefaultBodyLimit::max(64 << 20));
+        let routes =
+            Router::new().route("/v1/moderations", post(moderate)).layer(DefaultBodyLimit::max(64 << 20));
         let server = axum::serve(listener, routes.with_state(Arc::clone(&shared))).into_future();
         Ok(Self { url, shared, _server: AbortOnDropHandle::new(tokio::spawn(server)) })
     }
@@ -82,7 +83,10 @@ impl SimulatedProvider {
     }
 }
 
-async fn moderate(State(shared): State<Arc<Shared>>, Json(request): Json<Request>) -> (StatusCode, Json<Value>) {
+async fn moderate(
+    State(shared): State<Arc<Shared>>,
+    Json(request): Json<Request>,
+) -> (StatusCode, Json<Value>) {
     let latency = shared.state.lock().0.latency;
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
@@ -94,7 +98,9 @@ async fn moderate(State(shared): State<Arc<Shared>>, Json(request): Json<Request
     let (health, usage) = &mut *shared.state.lock();
     usage.requests += 1;
     match (health.failure.filter(|_| health.failing_after == 0), results) {
-        (Some(status), _) => error(status.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), "simulated failure"),
+        (Some(status), _) => {
+            error(status.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), "simulated failure")
+        }
         (None, None) => error(StatusCode::BAD_REQUEST, "one of the inputs cannot be moderated"),
         (None, Some(results)) => {
             usage.answered += results.len();

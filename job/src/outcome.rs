@@ -96,7 +96,17 @@ pub struct Outcome<T> {
 impl<T> Outcome<T> {
     /// An outcome with no answer.
     pub fn unanswered(key: String, state: State) -> Self {
-        Self { key, state, served_by: None, provisional: false, revision: 0, result: None, cause: None, reason: None, meta: None }
+        Self {
+            key,
+            state,
+            served_by: None,
+            provisional: false,
+            revision: 0,
+            result: None,
+            cause: None,
+            reason: None,
+            meta: None,
+        }
     }
 }
 

@@ -24,7 +24,10 @@ impl Ledger {
         for lane in Lane::ALL {
             let head = self.broker.peek(&self.lane_name(lane)).await?;
             let jobs = head.and_then(|message| Envelope::read_all(&message).ok()).unwrap_or_default();
-            oldest = jobs.iter().map(|envelope| self.now().since(envelope.job.queued_at)).fold(oldest, Duration::max);
+            oldest = jobs
+                .iter()
+                .map(|envelope| self.now().since(envelope.job.queued_at))
+                .fold(oldest, Duration::max);
             head_pack = head_pack.max(jobs.len() as u64);
         }
         let in_hand: u64 = self.presences().await?.iter().map(|presence| presence.riders).sum();

@@ -19,7 +19,9 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
             while requests.recv_many(&mut batch, MAX_BATCH).await > 0 {
                 let (inputs, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
                 match call(inputs).await {
-                    Ok(outputs) => replies.into_iter().zip(outputs).for_each(|(to, out)| _ = to.send(Ok(out))),
+                    Ok(outputs) => {
+                        replies.into_iter().zip(outputs).for_each(|(to, out)| _ = to.send(Ok(out)))
+                    }
                     Err(error) => replies.into_iter().for_each(|to| _ = to.send(Err(error.clone()))),
                 }
             }
@@ -30,6 +32,8 @@ impl<I: Send + 'static, O: Send + 'static> Batcher<I, O> {
     pub fn call(&self, input: I) -> impl Future<Output = Result<O>> + use<I, O> {
         let (reply, output) = oneshot::channel();
         _ = self.0.send((input, reply));
-        output.map(|output| output.unwrap_or_else(|_| Err(Error::Unavailable("the runtime is shutting down".into()))))
+        output.map(|output| {
+            output.unwrap_or_else(|_| Err(Error::Unavailable("the runtime is shutting down".into())))
+        })
     }
 }

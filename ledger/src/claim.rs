@@ -47,10 +47,18 @@ impl Ledger {
         self.claim_over(Some(abandoned.claim), job, pool, Crashes { is_alone, ..abandoned.crashes }).await
     }
 
-    async fn claim_over(&self, mut old: Option<Box<Stored>>, job: &Header, pool: u64, crashes: Crashes) -> Claimed {
+    async fn claim_over(
+        &self,
+        mut old: Option<Box<Stored>>,
+        job: &Header,
+        pool: u64,
+        crashes: Crashes,
+    ) -> Claimed {
         loop {
             let stamp = Stamp::fresh();
-            let claim = || self.replace(job, old.as_deref(), stamp, &Record::of(job, Phase::Running { pool, crashes }));
+            let claim = || {
+                self.replace(job, old.as_deref(), stamp, &Record::of(job, Phase::Running { pool, crashes }))
+            };
             let Written::Refused(row) = self.write(claim).await else { return Claimed::Mine(Claim(stamp)) };
             let Ok(found) = Stored::read(row).inspect_err(|error| self.complain(error)) else {
                 // A newer worker wrote it, and will know what it means.
@@ -59,7 +67,9 @@ impl Ledger {
             old = match (standing(found.as_ref(), job), found.map(Box::new)) {
                 (Standing::Ahead, found) | (_, found @ None) => found,
                 (Standing::Conflict, _) => return Claimed::Conflict,
-                (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Queued) => Some(found),
+                (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Queued) => {
+                    Some(found)
+                }
                 (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Running { .. }) => {
                     return Box::pin(self.check_on(found)).await;
                 }
@@ -75,9 +85,11 @@ impl Ledger {
         let crashes = match self.insist(|| self.fate_of(*pool)).await {
             Fate::Alive => return Claimed::Elsewhere,
             Fate::Left => *crashes,
-            Fate::Vanished => {
-                Crashes { total: crashes.total + 1, alone: crashes.alone + u32::from(crashes.is_alone), is_alone: false }
-            }
+            Fate::Vanished => Crashes {
+                total: crashes.total + 1,
+                alone: crashes.alone + u32::from(crashes.is_alone),
+                is_alone: false,
+            },
         };
         Claimed::Abandoned(Abandoned { crashes, claim })
     }

@@ -89,7 +89,8 @@ impl Ledger {
 
         for lane in Lane::ALL {
             let is_sent = |index: &usize| {
-                !matches!(plans[*index], Plan::AlreadyKnown | Plan::Conflict) && Lane::of(&job(*index).job) == lane
+                !matches!(plans[*index], Plan::AlreadyKnown | Plan::Conflict)
+                    && Lane::of(&job(*index).job) == lane
             };
             let sent: Vec<usize> = (0..plans.len()).filter(is_sent).collect();
             let confirms = self.publish_packed(lane, sent.iter().map(|index| job(*index))).await;
@@ -114,7 +115,8 @@ impl Ledger {
     }
 
     async fn mark(&self, submissions: &mut [&mut Submission]) -> Vec<Plan> {
-        let mark = |job: &Header| self.put(job, Expect::Absent, Stamp::VACANT, &Record::of(job, Phase::Queued));
+        let mark =
+            |job: &Header| self.put(job, Expect::Absent, Stamp::VACANT, &Record::of(job, Phase::Queued));
         let mut marks: Vec<_> = submissions.iter().map(|submission| mark(&submission.envelope.job)).collect();
         let written = self.best_effort(async {
             self.register().await?;
@@ -153,9 +155,11 @@ impl Ledger {
         if packs.is_empty() {
             return Vec::new();
         }
-        let (messages, counts): (Vec<Bytes>, Vec<usize>) = packs.into_iter().map(|(m, n)| (m.into(), n)).unzip();
+        let (messages, counts): (Vec<Bytes>, Vec<usize>) =
+            packs.into_iter().map(|(m, n)| (m.into(), n)).unzip();
         let confirms = self.broker.publish(&self.lane_name(lane), messages).await.into_iter().zip(counts);
-        let riders: usize = confirms.clone().filter(|(confirm, _)| confirm.is_ok()).map(|(_, count)| count - 1).sum();
+        let riders: usize =
+            confirms.clone().filter(|(confirm, _)| confirm.is_ok()).map(|(_, count)| count - 1).sum();
         if riders > 0 {
             self.best_effort(self.count_riders(riders as i64)).await;
         }
@@ -180,6 +184,7 @@ impl Ledger {
 
 /// Deletes a job's record, if it still has this stamp.
 pub(crate) fn deletion(job: &Header, stamp: Stamp) -> Change {
-    let row = RowWrite { key: row_key(job), expect: Expect::Stamp(stamp), row: None, ttl: None, announce: false };
+    let row =
+        RowWrite { key: row_key(job), expect: Expect::Stamp(stamp), row: None, ttl: None, announce: false };
     Change { row: Some(row), entries: Vec::new() }
 }

@@ -37,7 +37,8 @@ impl Ledger {
             Ending::Park(mut parked) => {
                 parked.job.step = envelope.job.step + 1;
                 let room = (parked.cause == Cause::Outage).then_some(self.settings.review_room);
-                let entry = self.listing(&parked, Bytes::copy_from_slice(envelope.payload.get().as_bytes()), room);
+                let entry =
+                    self.listing(&parked, Bytes::copy_from_slice(envelope.payload.get().as_bytes()), room);
                 let record = Record::of_parked(&parked);
                 (Record { outbox: Outbox(vec![Outgoing::Park(*parked)]), ..record }, vec![entry])
             }
@@ -45,7 +46,10 @@ impl Ledger {
         let mut expected = claim.0;
         loop {
             let stamp = Stamp::fresh();
-            let change = || Change { entries: entries.clone(), ..self.put(&envelope.job, Expect::Stamp(expected), stamp, &record) };
+            let change = || Change {
+                entries: entries.clone(),
+                ..self.put(&envelope.job, Expect::Stamp(expected), stamp, &record)
+            };
             let found = match self.write(change).await {
                 Written::Applied => return Recorded::Yes(record.outbox),
                 Written::Full => return Recorded::NoRoom,
@@ -71,12 +75,14 @@ impl Ledger {
     /// Parks a job that holds no key: one in conflict, or a malformed message.
     pub async fn bury(&self, mut parked: Parked, payload: Bytes) {
         parked.job.step += 1;
-        self.write(|| Change { row: None, entries: vec![self.listing(&parked, payload.clone(), None)] }).await;
+        self.write(|| Change { row: None, entries: vec![self.listing(&parked, payload.clone(), None)] })
+            .await;
         self.publish_copy(&parked, &payload).await;
     }
 
     async fn publish_copy(&self, parked: &Parked, payload: &[u8]) {
-        let (shelf, message) = (self.shelf_name(parked.cause.shelf()), copy_message(Some(parked), payload, 0));
+        let (shelf, message) =
+            (self.shelf_name(parked.cause.shelf()), copy_message(Some(parked), payload, 0));
         self.insist(|| self.publish(&shelf, vec![message.clone()])).await;
     }
 }

@@ -35,7 +35,11 @@ pub(crate) struct Contact {
 impl Ledger {
     /// The ledger of `queue`. Call it inside a tokio runtime.
     pub fn new(backend: &Backend, queue: &str, settings: QueueSettings) -> Arc<Self> {
-        fn batcher<I: Send + 'static, O: Send + 'static, F: Future<Output = Result<Vec<O>>> + Send + 'static>(
+        fn batcher<
+            I: Send + 'static,
+            O: Send + 'static,
+            F: Future<Output = Result<Vec<O>>> + Send + 'static,
+        >(
             (backend, queue): (&Backend, &str),
             call: impl Fn(Arc<dyn Store>, Arc<str>, Vec<I>) -> F + Send + 'static,
         ) -> Batcher<I, O> {
@@ -49,7 +53,10 @@ impl Ledger {
             rosters: batcher(to, |store, queue, askers: Vec<()>| async move {
                 Ok(vec![store.roster(&queue, None).await?.into(); askers.len()])
             }),
-            cache_reads: batcher(to, |store, queue, keys| async move { store.cache_get(&queue, &keys).await }),
+            cache_reads: batcher(
+                to,
+                |store, queue, keys| async move { store.cache_get(&queue, &keys).await },
+            ),
             cache_writes: batcher(to, move |store, queue, values| async move {
                 store.cache_put(&queue, &values, crate::CACHE_MAX_AGE, cache_size).await?;
                 Ok(vec![(); values.len()])
@@ -79,9 +86,13 @@ impl Ledger {
     }
 
     /// Repeats an operation until the server answers. The operation must be safe to repeat.
-    pub(crate) async fn insist<T, F: Future<Output = Result<T>>>(&self, mut operation: impl FnMut() -> F) -> T {
+    pub(crate) async fn insist<T, F: Future<Output = Result<T>>>(
+        &self,
+        mut operation: impl FnMut() -> F,
+    ) -> T {
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50));
-        let mut pauses = pauses.with_max_delay(Duration::from_secs(1)).with_jitter().without_max_times().build();
+        let mut pauses =
+            pauses.with_max_delay(Duration::from_secs(1)).with_jitter().without_max_times().build();
         loop {
             match operation().await {
                 Ok(value) => return value,

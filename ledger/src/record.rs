@@ -8,7 +8,6 @@ use backstop_backend::{Change, Expect, Row, RowWrite, Stamp};
 use backstop_job::{Answer, Cause, Digest, Header, JobId, Json, Parked, Result, Shelf};
 use serde::{Deserialize, Serialize};
 
-
 #[derive(Debug, Clone)]
 pub(crate) struct Record {
     pub id: JobId,
@@ -85,7 +84,14 @@ pub(crate) struct Stored {
 
 impl Record {
     pub fn of(job: &Header, phase: Phase) -> Self {
-        Self { id: job.id, step: job.step, hash: job.hash, phase, meta: job.meta.clone(), outbox: Outbox::default() }
+        Self {
+            id: job.id,
+            step: job.step,
+            hash: job.hash,
+            phase,
+            meta: job.meta.clone(),
+            outbox: Outbox::default(),
+        }
     }
 
     pub fn of_parked(parked: &Parked) -> Self {
@@ -143,8 +149,15 @@ pub(crate) fn row_key(job: &Header) -> String {
 impl Ledger {
     /// The one conditional write: `record` takes the place of what was read as `old`. If that was
     /// the same job on a shelf, it leaves the shelf in the same stroke.
-    pub(crate) fn replace(&self, job: &Header, old: Option<&Stored>, stamp: Stamp, record: &Record) -> Change {
-        let mut change = self.put(job, Expect::Stamp(old.map_or(Stamp::VACANT, |old| old.stamp)), stamp, record);
+    pub(crate) fn replace(
+        &self,
+        job: &Header,
+        old: Option<&Stored>,
+        stamp: Stamp,
+        record: &Record,
+    ) -> Change {
+        let mut change =
+            self.put(job, Expect::Stamp(old.map_or(Stamp::VACANT, |old| old.stamp)), stamp, record);
         if let Some(Stored { record: old, .. }) = old.filter(|old| old.record.id == record.id) {
             change.entries.extend(old.shelf().map(|shelf| self.retirement(shelf, old.id, old.step)));
         }
@@ -176,7 +189,8 @@ mod tests {
     fn a_copy_stands_by_its_id_step_and_hash() {
         let job = Header { step: 2, ..Header::new("note", 1, b"1", Timestamp(0)) };
         let at = |step| Header { step, ..job.clone() };
-        let (twin, rival) = (Header::new("note", 1, b"1", Timestamp(0)), Header::new("note", 1, b"2", Timestamp(0)));
+        let (twin, rival) =
+            (Header::new("note", 1, b"1", Timestamp(0)), Header::new("note", 1, b"2", Timestamp(0)));
         let done = |by| Phase::Done(Answer { by, result: canonical_json(&1).unwrap() });
         let parked = |cause| Phase::Parked { cause, reason: String::new() };
         for (phase, expected) in [

@@ -61,10 +61,14 @@ impl Ledger {
 
     /// Forgets a job that is done or parked, as if it had never been enqueued.
     pub async fn forget(&self, job: &Header) -> Result<()> {
-        let Some(old) = self.stored(job).await?.filter(|old| old.record.hash == job.hash) else { return Ok(()) };
+        let Some(old) = self.stored(job).await?.filter(|old| old.record.hash == job.hash) else {
+            return Ok(());
+        };
         if matches!(old.record.phase, Phase::Done(_) | Phase::Parked { .. }) {
             let mut change = deletion(job, old.stamp);
-            change.entries.extend(old.record.shelf().map(|shelf| self.retirement(shelf, old.record.id, old.record.step)));
+            change.entries.extend(
+                old.record.shelf().map(|shelf| self.retirement(shelf, old.record.id, old.record.step)),
+            );
             self.writes.call(change).await?;
         }
         Ok(())

@@ -52,7 +52,12 @@ impl Ledger {
         self.page_until(shelf, cursor, Timestamp::MAX).await
     }
 
-    pub(crate) async fn page_until(&self, shelf: Shelf, cursor: &mut Cursor, until: Timestamp) -> Result<Vec<ParkedJob>> {
+    pub(crate) async fn page_until(
+        &self,
+        shelf: Shelf,
+        cursor: &mut Cursor,
+        until: Timestamp,
+    ) -> Result<Vec<ParkedJob>> {
         let entries = self.store.page(&self.queue, shelf, cursor.0, until).await?;
         if let Some(Entry { id, content: Some(content), .. }) = entries.last() {
             cursor.0 = Some((content.at, *id));
@@ -62,7 +67,13 @@ impl Ledger {
 
     /// Those of these jobs that are on the shelf.
     pub async fn parked(&self, shelf: Shelf, ids: &[JobId]) -> Result<Vec<ParkedJob>> {
-        self.store.entries(&self.queue, shelf, ids).await?.into_iter().flatten().filter_map(parked_job).collect()
+        self.store
+            .entries(&self.queue, shelf, ids)
+            .await?
+            .into_iter()
+            .flatten()
+            .filter_map(parked_job)
+            .collect()
     }
 
     /// How many jobs are on a shelf.

@@ -76,7 +76,12 @@ impl Pass<'_> {
         swept.map(|()| true)
     }
 
-    async fn until_marker(&mut self, copies: &mut dyn Subscription, batch: usize, lease: &mut SweepLease) -> Result<()> {
+    async fn until_marker(
+        &mut self,
+        copies: &mut dyn Subscription,
+        batch: usize,
+        lease: &mut SweepLease,
+    ) -> Result<()> {
         let shelf = self.shelf;
         let broken = || Error::Unavailable(format!("the sweep of the {shelf} shelf was cut short"));
         let mut has_come_round = false;
@@ -113,18 +118,28 @@ impl Pass<'_> {
 
     async fn sort(&mut self, jobs: Vec<(Parked, Bytes)>, actions: &mut Actions) -> Result<()> {
         let Ledger { store, queue, .. } = self.ledger;
-        let (ids, keys): (Vec<_>, Vec<_>) = jobs.iter().map(|(parked, _)| (parked.job.id, row_key(&parked.job))).unzip();
-        let (entries, rows) = futures::try_join!(store.entries(queue, self.shelf, &ids), store.read(queue, &keys))?;
+        let (ids, keys): (Vec<_>, Vec<_>) =
+            jobs.iter().map(|(parked, _)| (parked.job.id, row_key(&parked.job))).unzip();
+        let (entries, rows) =
+            futures::try_join!(store.entries(queue, self.shelf, &ids), store.read(queue, &keys))?;
         for (((parked, payload), entry), row) in jobs.into_iter().zip(entries).zip(rows) {
             self.sort_one(parked, payload, entry, Stored::read(row).ok().flatten(), actions);
         }
         Ok(())
     }
 
-    fn sort_one(&mut self, parked: Parked, payload: Bytes, entry: Option<Entry>, stored: Option<Stored>, actions: &mut Actions) {
+    fn sort_one(
+        &mut self,
+        parked: Parked,
+        payload: Bytes,
+        entry: Option<Entry>,
+        stored: Option<Stored>,
+        actions: &mut Actions,
+    ) {
         let (ledger, job) = (self.ledger, &parked.job);
         let only = |entry| Change { row: None, entries: vec![entry] };
-        if entry.as_ref().is_some_and(|entry| entry.step > job.step) || !self.kept.insert((job.id, job.step)) {
+        if entry.as_ref().is_some_and(|entry| entry.step > job.step) || !self.kept.insert((job.id, job.step))
+        {
             return;
         }
         let holds_key = !matches!(parked.cause, Cause::Conflict | Cause::Malformed);
@@ -137,7 +152,12 @@ impl Pass<'_> {
         let is_dead = self.shelf == Shelf::Dead;
         let is_taken = is_dead && stored.as_ref().is_some_and(|stored| stored.record.id != job.id);
         if holds_key && standing == Standing::Ahead && !is_taken {
-            actions.index.push(ledger.replace(job, stored.as_ref(), Stamp::fresh(), &Record::of_parked(&parked)));
+            actions.index.push(ledger.replace(
+                job,
+                stored.as_ref(),
+                Stamp::fresh(),
+                &Record::of_parked(&parked),
+            ));
         }
         let indexed = entry.filter(|entry| entry.step == job.step).and_then(|entry| entry.content);
         let lacks_payload = indexed.is_none_or(|content| content.payload.is_none());

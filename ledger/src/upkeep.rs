@@ -91,7 +91,8 @@ impl Ledger {
     async fn sweep_what_is_due(&self, waker_needs_sweep: bool) -> Result<()> {
         let epoch = self.store.epoch().await?;
         for shelf in Shelf::ALL {
-            let (tally, (_, row)) = (self.store.tally(&self.queue, shelf).await?, self.sweep_row(shelf).await?);
+            let (tally, (_, row)) =
+                (self.store.tally(&self.queue, shelf).await?, self.sweep_row(shelf).await?);
             if row.is_due(&epoch, tally, waker_needs_sweep && shelf == Shelf::Waiting, self.now()) {
                 self.try_sweep(shelf, &mut Errand::default()).await?;
             }
@@ -125,7 +126,9 @@ impl Ledger {
 
     async fn sweep_row(&self, shelf: Shelf) -> Result<(Stamp, SweepRow)> {
         let row = self.reads.call(format!("sweep:{shelf}")).await?;
-        Ok(row.map_or((Stamp::VACANT, SweepRow::default()), |row| (row.stamp, decode(&row.value).unwrap_or_default())))
+        Ok(row.map_or((Stamp::VACANT, SweepRow::default()), |row| {
+            (row.stamp, decode(&row.value).unwrap_or_default())
+        }))
     }
 
     pub(crate) async fn lease_sweep(&self, shelf: Shelf) -> Result<Option<SweepLease>> {
@@ -139,20 +142,28 @@ impl Ledger {
 
     pub(crate) async fn renew_sweep(&self, lease: &mut SweepLease) -> Result<()> {
         let is_held = self.save(lease, SWEEP_LEASE).await?;
-        is_held.then_some(()).ok_or_else(|| Error::Unavailable(format!("the sweep of the {} shelf lost its lease", lease.shelf)))
+        is_held.then_some(()).ok_or_else(|| {
+            Error::Unavailable(format!("the sweep of the {} shelf lost its lease", lease.shelf))
+        })
     }
 
     pub(crate) async fn release_sweep(&self, mut lease: SweepLease, is_complete: bool) -> Result<()> {
         if is_complete {
             let (ended, followed_loss) = (self.now(), lease.row.may_have_lost(&lease.epoch));
-            lease.row.last = Some(LastPass { epoch: lease.epoch.clone(), ended, took: ended.since(lease.began), followed_loss });
+            lease.row.last = Some(LastPass {
+                epoch: lease.epoch.clone(),
+                ended,
+                took: ended.since(lease.began),
+                followed_loss,
+            });
         }
         self.save(&mut lease, Duration::ZERO).await.map(drop)
     }
 
     async fn save(&self, lease: &mut SweepLease, hold_for: Duration) -> Result<bool> {
         lease.row.leased_until = self.now() + hold_for;
-        let saved = self.swap(format!("sweep:{}", lease.shelf), lease.stamp, Some(encode(&lease.row)), None).await?;
+        let saved =
+            self.swap(format!("sweep:{}", lease.shelf), lease.stamp, Some(encode(&lease.row)), None).await?;
         Ok(saved.map(|stamp| lease.stamp = stamp).is_some())
     }
 
@@ -165,7 +176,13 @@ impl Ledger {
     }
 
     /// Replaces a row that has the stamp `from`, and returns its new stamp.
-    async fn swap(&self, key: String, from: Stamp, value: Option<Vec<u8>>, ttl: Option<Duration>) -> Result<Option<Stamp>> {
+    async fn swap(
+        &self,
+        key: String,
+        from: Stamp,
+        value: Option<Vec<u8>>,
+        ttl: Option<Duration>,
+    ) -> Result<Option<Stamp>> {
         let stamp = Stamp::fresh();
         let row = value.map(|value| Row { stamp, value: value.into() });
         let write = RowWrite { key, expect: Expect::Stamp(from), row, ttl, announce: false };
@@ -176,7 +193,9 @@ impl Ledger {
 
 async fn wait_for_sweeper(shelf: Shelf, since: Instant) -> Result<()> {
     if since.elapsed() > SWEEP_WAIT {
-        return Err(Error::Unavailable(format!("another process has held the {shelf} shelf for {SWEEP_WAIT:?}")));
+        return Err(Error::Unavailable(format!(
+            "another process has held the {shelf} shelf for {SWEEP_WAIT:?}"
+        )));
     }
     sleep(WAKE_TICK).await;
     Ok(())

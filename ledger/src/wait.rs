@@ -83,7 +83,9 @@ impl Ledger {
         Ok(match record.phase {
             Phase::Queued => Outcome { state: State::Queued, ..outcome },
             Phase::Running { .. } => Outcome { state: State::Running, ..outcome },
-            Phase::Parked { cause, reason } => Outcome { state: cause.shelf().state(), cause: Some(cause), reason: Some(reason), ..outcome },
+            Phase::Parked { cause, reason } => {
+                Outcome { state: cause.shelf().state(), cause: Some(cause), reason: Some(reason), ..outcome }
+            }
             Phase::Done(answer) => Outcome {
                 state: State::Done,
                 served_by: Some(answer.by),

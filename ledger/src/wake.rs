@@ -22,7 +22,8 @@ impl Ledger {
             let Some(renewed) = self.lease_waker(lease).await? else { return Ok(false) };
             lease = Some(renewed);
             needs_sweep |= due.iter().any(|job| job.payload.is_none());
-            self.send_on(due.into_iter().filter_map(|job| Some((job.parked, job.payload?))).collect()).await?;
+            self.send_on(due.into_iter().filter_map(|job| Some((job.parked, job.payload?))).collect())
+                .await?;
         }
         if let Some(lease) = lease {
             self.release_waker(lease).await?;
@@ -58,14 +59,23 @@ impl Ledger {
     }
 
     /// Notes confirmed successors in their records, unless a worker has got there first.
-    pub(crate) async fn note_queued(&self, successors: &[&Header], retirements: Vec<EntryWrite>) -> Result<()> {
+    pub(crate) async fn note_queued(
+        &self,
+        successors: &[&Header],
+        retirements: Vec<EntryWrite>,
+    ) -> Result<()> {
         let keys: Vec<_> = successors.iter().map(|job| row_key(job)).collect();
         let mut changes = Vec::new();
         for (job, row) in successors.iter().zip(self.store.read(&self.queue, &keys).await?) {
             if let Ok(old) = Stored::read(row)
                 && standing(old.as_ref(), job) == Standing::Ahead
             {
-                changes.push(self.replace(job, old.as_ref(), Stamp::fresh(), &Record::of(job, Phase::Queued)));
+                changes.push(self.replace(
+                    job,
+                    old.as_ref(),
+                    Stamp::fresh(),
+                    &Record::of(job, Phase::Queued),
+                ));
             }
         }
         changes.push(Change { row: None, entries: retirements });

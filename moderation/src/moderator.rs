@@ -27,11 +27,17 @@ impl Moderator {
                 "queue {queue:?} has no provider: add a [providers.NAME] section, and provider = \"NAME\" under [queues.{queue}]"
             )));
         };
-        Self::with_provider(settings, queue, &name, settings.provider(&name, ProviderSettings::default())?).await
+        Self::with_provider(settings, queue, &name, settings.provider(&name, ProviderSettings::default())?)
+            .await
     }
 
     /// Wires up `queue` with a provider of your choosing.
-    pub async fn with_provider(settings: &Settings, queue: &str, name: &str, provider: ProviderSettings) -> Result<Self> {
+    pub async fn with_provider(
+        settings: &Settings,
+        queue: &str,
+        name: &str,
+        provider: ProviderSettings,
+    ) -> Result<Self> {
         let own = settings.queue(queue, QueueSettings::default())?;
         let rules = |outage_only| Rules::new(own.rules.iter().filter(|rule| rule.outage_only == outage_only));
         let (binding, simplified) = (rules(false)?, rules(true)?);
@@ -68,7 +74,9 @@ async fn primary(pool: Pool, name: &str, provider: &ProviderSettings) -> Result<
         #[cfg(feature = "transformer")]
         Some(ProviderKind::Transformer) => crate::transformer::primary(pool, provider).await,
         #[cfg(not(feature = "transformer"))]
-        Some(ProviderKind::Transformer) => Err(Error::Invalid(format!("provider {name:?} needs the `transformer` feature"))),
+        Some(ProviderKind::Transformer) => {
+            Err(Error::Invalid(format!("provider {name:?} needs the `transformer` feature")))
+        }
         None => Err(Error::Invalid(format!("provider {name:?} needs a kind: \"openai\" or \"transformer\""))),
     }
 }

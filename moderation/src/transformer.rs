@@ -52,7 +52,8 @@ async fn load(provider: &ProviderSettings) -> Result<Transformer> {
 fn moderate(transformer: &Transformer, jobs: &[Moderate]) -> Result<Vec<Result<Verdict, Failure>>, Failure> {
     let languages: Vec<_> = jobs.iter().map(|job| transformer.language(&job.text)).collect();
     let readable = jobs.iter().zip(&languages).filter(|(_, language)| **language != Language::Foreign);
-    let mut scores = transformer.score(&readable.map(|(job, _)| job.text.as_str()).collect::<Vec<_>>())?.into_iter();
+    let mut scores =
+        transformer.score(&readable.map(|(job, _)| job.text.as_str()).collect::<Vec<_>>())?.into_iter();
     let verdict = |language: Language| {
         if language == Language::Foreign {
             return Err(Failure::declined("not in English"));

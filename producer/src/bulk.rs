@@ -41,12 +41,19 @@ impl Producer {
             outage = outage.or_else(|| errors.find(|error| matches!(error, Error::Unavailable(_))).cloned());
             results.extend(chunk);
         }
-        if results.iter().all(Result::is_ok) { Ok(results.into_iter().flatten().collect()) } else { Err(BulkError { results }) }
+        if results.iter().all(Result::is_ok) {
+            Ok(results.into_iter().flatten().collect())
+        } else {
+            Err(BulkError { results })
+        }
     }
 }
 
 /// Enqueues one chunk, which may span queues, unless there is an `outage` to fail it with.
-pub(crate) async fn send<J: Job>(mut jobs: Vec<Enqueue<J>>, outage: Option<Error>) -> Vec<Result<Ticket<J>, Unconfirmed<J>>> {
+pub(crate) async fn send<J: Job>(
+    mut jobs: Vec<Enqueue<J>>,
+    outage: Option<Error>,
+) -> Vec<Result<Ticket<J>, Unconfirmed<J>>> {
     let checked = |job: &Enqueue<J>| job.checked().and_then(|ledger| outage.clone().map_or(Ok(ledger), Err));
     let ledgers: Vec<Result<Arc<Ledger>>> = jobs.iter().map(checked).collect();
     let mut admitted: Vec<Option<Result<Admitted>>> =
@@ -79,14 +86,19 @@ pub(crate) async fn send<J: Job>(mut jobs: Vec<Enqueue<J>>, outage: Option<Error
 impl<J> BulkError<J> {
     /// The position and the error of each job that was not confirmed.
     pub fn unconfirmed(&self) -> impl Iterator<Item = (usize, &Error)> {
-        self.results.iter().enumerate().filter_map(|(index, result)| Some((index, &result.as_ref().err()?.error)))
+        self.results
+            .iter()
+            .enumerate()
+            .filter_map(|(index, result)| Some((index, &result.as_ref().err()?.error)))
     }
 }
 
 impl<J> fmt::Display for BulkError<J> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} jobs were not confirmed", self.unconfirmed().count(), self.results.len())?;
-        self.unconfirmed().take(1).try_for_each(|(index, error)| write!(f, "; the first, at index {index}: {error}"))
+        self.unconfirmed()
+            .take(1)
+            .try_for_each(|(index, error)| write!(f, "; the first, at index {index}: {error}"))
     }
 }
 

@@ -92,6 +92,8 @@ impl<J: Job> IntoFuture for Enqueue<J> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { crate::bulk::send(vec![self], None).await.remove(0).map_err(|failed| failed.error) })
+        Box::pin(
+            async move { crate::bulk::send(vec![self], None).await.remove(0).map_err(|failed| failed.error) },
+        )
     }
 }

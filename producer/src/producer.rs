@@ -36,7 +36,8 @@ impl Producer {
         if let Some(ledger) = ledgers.get(queue) {
             return Ok(Arc::clone(ledger));
         }
-        let ledger = Ledger::new(&self.0.backend, queue, self.0.settings.queue(queue, QueueSettings::default())?);
+        let ledger =
+            Ledger::new(&self.0.backend, queue, self.0.settings.queue(queue, QueueSettings::default())?);
         Ok(Arc::clone(ledgers.entry(queue.into()).or_insert(ledger)))
     }
 }

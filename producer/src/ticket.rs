@@ -56,13 +56,19 @@ impl<J: Job> Ticket<J> {
 fn typed<J: Job>(outcome: Outcome<Json>) -> Result<Outcome<J::Output>> {
     let Outcome { key, state, served_by, provisional, revision, result, cause, reason, meta } = outcome;
     let result = result.map(|result| serde_json::from_str(result.get())).transpose().map_err(|error| {
-        Error::Unreadable(format!("the result under key {key:?} is not a {:?} job's output: {error}", J::KIND))
+        Error::Unreadable(format!(
+            "the result under key {key:?} is not a {:?} job's output: {error}",
+            J::KIND
+        ))
     })?;
     Ok(Outcome { key, state, served_by, provisional, revision, result, cause, reason, meta })
 }
 
 impl<J> fmt::Debug for Ticket<J> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ticket").field("id", &self.header.id).field("key", &self.header.key).finish_non_exhaustive()
+        f.debug_struct("Ticket")
+            .field("id", &self.header.id)
+            .field("key", &self.header.key)
+            .finish_non_exhaustive()
     }
 }

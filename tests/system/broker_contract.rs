@@ -2,8 +2,9 @@
 
 use crate::support::*;
 use backstop::Backend;
-use backstop_backend::{Delivery, Subscription};
+use backstop_backend::{Delivery, Depth, Subscription};
 use bytes::Bytes;
+use std::task::Poll;
 use tokio::time::timeout;
 
 const LANE: &str = "notes:main";
@@ -67,6 +68,20 @@ on_both_backends! {
         }
     }
 
+    async fn a_subscribe_that_is_given_up_midway_holds_nothing(backend) {
+        publish(&backend, 0..1).await;
+        for polls in 1..10 {
+            let mut subscribe = backend.broker.subscribe(LANE, 1);
+            let mut polls_left = 0..polls;
+            std::future::poll_fn(|context| match subscribe.as_mut().poll(context) {
+                Poll::Pending if polls_left.next().is_some() && !polls_left.is_empty() => Poll::Pending,
+                _ => Poll::Ready(()),
+            }).await;
+        }
+        let idle = Ok(Some(Depth { ready: 1, consumers: 0 }));
+        eventually("no one holds the message", || async { backend.broker.depth(LANE).await == idle }).await;
+    }
+
     async fn looking_at_a_queue_changes_nothing(backend) {
         assert_eq!(backend.broker.depth(LANE).await, Ok(None));
         assert_eq!(backend.broker.peek(LANE).await, Ok(None));
@@ -101,7 +116,8 @@ async fn no_confirmed_message_goes_to_a_queue_that_another_process_deleted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn namespaces_share_servers_without_meeting() {
     let servers = Servers::start();
-    let (ours, theirs) = (servers.backend(), servers.backend_through(servers.amqp_port, servers.redis_port, "-b"));
+    let (ours, theirs) =
+        (servers.backend(), servers.backend_through(servers.amqp_port, servers.redis_port, "-b"));
     backstop::Producer::new(ours.clone()).enqueue(note("a")).key("k").await.unwrap();
     assert_eq!((messages_in(&ours, "main").await, messages_in(&theirs, "main").await), (1, 0));
     assert!(backstop::Producer::new(theirs).enqueue(note("b")).key("k").await.is_ok());

@@ -38,7 +38,8 @@ async fn work_resumes_after_repeated_cuts_and_no_job_runs_twice() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn while_redis_is_away_enqueueing_goes_on_and_jobs_wait() {
-    let (Network { servers: _servers, rabbit: _rabbit, redis, backend }, calls) = (network().await, Calls::default());
+    let (Network { servers: _servers, rabbit: _rabbit, redis, backend }, calls) =
+        (network().await, Calls::default());
     let (_worker, producer) = (start(&backend, shouting(&calls)), Producer::new(backend.clone()));
     within_limit(producer.enqueue(note("before")).await.unwrap().wait()).await.unwrap();
     redis.set(Link::Down);
@@ -57,7 +58,11 @@ async fn a_bulk_enqueue_into_a_silent_broker_fails_and_is_safe_to_repeat() {
     let producer = Producer::new(backend);
     let jobs: Vec<_> = (0..7000).map(|number| producer.enqueue(note(number))).collect();
     // The broker falls silent while the sixth thousand is being prepared.
-    let sabotaged = jobs.iter().cloned().enumerate().inspect(|(index, _)| if *index == 5000 { rabbit.set(Link::Silent) });
+    let sabotaged = jobs.iter().cloned().enumerate().inspect(|(index, _)| {
+        if *index == 5000 {
+            rabbit.set(Link::Silent)
+        }
+    });
     let error = within_limit(producer.enqueue_all(sabotaged.map(|(_, job)| job))).await.unwrap_err();
     let unconfirmed: Vec<_> = error.unconfirmed().map(|(index, _)| index).collect();
     assert!((2000..=5000).contains(&unconfirmed.len()) && unconfirmed.ends_with(&[6999]), "{error}");

@@ -17,7 +17,8 @@ const TEXTS: [&str; 5] = ["fine", "retried", "replayed", "decided", "left dead"]
 /// One process that works and operates until all is settled. It can be run again after a crash.
 async fn whole_life(backend: Backend, calls: Calls, is_mended: Arc<AtomicBool>) {
     let mended = Arc::clone(&is_mended);
-    let pool = Pool::new(QUEUE).configure(|queue| (queue.retry.quick_attempts, queue.retry.delay) = (1, millis(100)));
+    let pool = Pool::new(QUEUE)
+        .configure(|queue| (queue.retry.quick_attempts, queue.retry.delay) = (1, millis(100)));
     let pool = pool.handle(move |task: Task<Note>| {
         calls.push(&task.job.0);
         std::future::ready(match task.job.0.as_str() {
@@ -63,23 +64,33 @@ async fn survives_a_crash_after(steps: i64, backend: Backend) -> bool {
     producer.enqueue_all(TEXTS.map(|text| producer.enqueue(note(text)).key(text))).await.unwrap();
 
     let (doomed, blown) = blowing_after(steps, &backend);
-    let has_crashed = blown.run_until_cancelled(whole_life(doomed, calls.clone(), Arc::clone(&is_mended))).await.is_none();
-    let (fine, runs_before) = (producer.enqueue(note("fine")).key("fine").ticket().unwrap(), calls.of("fine"));
+    let has_crashed =
+        blown.run_until_cancelled(whole_life(doomed, calls.clone(), Arc::clone(&is_mended))).await.is_none();
+    let (fine, runs_before) =
+        (producer.enqueue(note("fine")).key("fine").ticket().unwrap(), calls.of("fine"));
     let was_recorded = fine.outcome().await.unwrap().state == State::Done;
     whole_life(backend.clone(), calls.clone(), is_mended).await;
-    assert!(!was_recorded || calls.of("fine") == runs_before, "a finished job ran again after a crash at step {steps}");
+    assert!(
+        !was_recorded || calls.of("fine") == runs_before,
+        "a finished job ran again after a crash at step {steps}"
+    );
 
     // The broker alone must hold the one job that is still parked.
     backend.store.clear(QUEUE).await.unwrap();
     let dead = listed(&backend, Shelf::Dead).await;
-    assert_eq!(dead.iter().filter(|item| item.parked.job.key == "left dead").count(), 1, "after a crash at step {steps}");
+    assert_eq!(
+        dead.iter().filter(|item| item.parked.job.key == "left dead").count(),
+        1,
+        "after a crash at step {steps}"
+    );
     has_crashed
 }
 
 async fn survives_a_crash_after_each_step(connect: impl Fn(i64) -> Backend) {
     let mut crashes = 0;
     for first in (1..).step_by(30) {
-        let lives = (first..first + 30).map(|steps| within_limit(survives_a_crash_after(steps, connect(steps))));
+        let lives =
+            (first..first + 30).map(|steps| within_limit(survives_a_crash_after(steps, connect(steps))));
         let crashed = join_all(lives).await;
         crashes += crashed.iter().filter(|has_crashed| **has_crashed).count();
         if crashed.last() == Some(&false) {
@@ -97,7 +108,10 @@ async fn a_crash_between_any_two_steps_loses_nothing_in_memory() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_crash_between_any_two_steps_loses_nothing_on_servers() {
     let servers = Servers::start();
-    survives_a_crash_after_each_step(|steps| servers.backend_through(servers.amqp_port, servers.redis_port, &steps.to_string())).await;
+    survives_a_crash_after_each_step(|steps| {
+        servers.backend_through(servers.amqp_port, servers.redis_port, &steps.to_string())
+    })
+    .await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,7 +131,8 @@ async fn an_enqueue_that_crashes_at_any_step_can_be_repeated() {
 #[tokio::test(start_paused = true)]
 async fn a_killed_workers_jobs_run_again_within_fifteen_seconds() {
     let backend = Backend::memory();
-    let killed = start(&backend, Pool::new(QUEUE).timeout(secs(999)).handle(|_: Note| std::future::pending()));
+    let killed =
+        start(&backend, Pool::new(QUEUE).timeout(secs(999)).handle(|_: Note| std::future::pending()));
     let ticket = Producer::new(backend.clone()).enqueue(note("a")).await.unwrap();
     sleep(secs(60)).await;
     let _survivor = start(&backend, shouting(&Calls::default()));
@@ -155,7 +170,8 @@ async fn a_job_that_always_kills_its_worker_is_dead_lettered_alone() {
         outcomes = within_limit(try_join_all(tickets.iter().map(Ticket::wait))) => outcomes.unwrap(),
         () = supervisor => unreachable!(),
     };
-    let dead: Vec<_> = outcomes.iter().enumerate().filter_map(|(number, outcome)| Some((number, outcome.cause?))).collect();
+    let dead: Vec<_> =
+        outcomes.iter().enumerate().filter_map(|(number, outcome)| Some((number, outcome.cause?))).collect();
     assert_eq!(dead, [(5, Cause::Crashed)]);
 }
 

@@ -3,12 +3,20 @@
 use backstop::Settings;
 
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 #[test]
 fn every_settings_file_in_the_manual_is_valid() {
-    let pages = [include_str!("../../README.md"), include_str!("../../docs/settings.md"), include_str!("../../docs/moderation.md")];
+    let pages = [
+        include_str!("../../README.md"),
+        include_str!("../../docs/settings.md"),
+        include_str!("../../docs/moderation.md"),
+    ];
     for page in pages {
         let files = blocks(page, "toml");
         assert!(!files.is_empty());

@@ -21,10 +21,22 @@ impl Provider {
         let provider = self.clone();
         let primary = move |Note(text)| {
             provider.calls.push(&text);
-            std::future::ready(if provider.is_down.load(SeqCst) { Err(Failure::transient("down")) } else { Ok("primary".into()) })
+            std::future::ready(if provider.is_down.load(SeqCst) {
+                Err(Failure::transient("down"))
+            } else {
+                Ok("primary".into())
+            })
         };
-        let chain = Fallback::new().simplified(level("simplified")).local_model(level("model")).cache(secs(600)).human();
-        Pool::new(QUEUE).handle(primary).rules(level("rule")).fallback(chain).configure(|queue| queue.cache_fresh = secs(60))
+        let chain = Fallback::new()
+            .simplified(level("simplified"))
+            .local_model(level("model"))
+            .cache(secs(600))
+            .human();
+        Pool::new(QUEUE)
+            .handle(primary)
+            .rules(level("rule"))
+            .fallback(chain)
+            .configure(|queue| queue.cache_fresh = secs(60))
     }
 
     fn set_down(&self, is_down: bool) {
@@ -60,7 +72,11 @@ async fn each_level_answers_in_its_turn_and_a_known_verdict_beats_a_guess() {
     assert_eq!(served(&worker, "nothing").await, "review");
 
     sleep(secs(600)).await;
-    assert_eq!(served(&worker, "known simplified model").await, "simplified simplified 1", "the verdict has aged out");
+    assert_eq!(
+        served(&worker, "known simplified model").await,
+        "simplified simplified 1",
+        "the verdict has aged out"
+    );
     provider.set_down(false);
     sleep(secs(60)).await;
     assert_eq!(served(&worker, "model").await, "primary primary 2", "a guess is never cached");
@@ -87,7 +103,8 @@ async fn jobs_beyond_the_room_in_review_wait_out_the_outage() {
     provider.set_down(true);
     let _worker = start(&backend, provider.pool().configure(|queue| queue.review_room = 5));
     let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend));
-    let counts = async || admin.status().await.map(|status| [status.queues[0].review, status.queues[0].dead]).unwrap();
+    let counts =
+        async || admin.status().await.map(|status| [status.queues[0].review, status.queues[0].dead]).unwrap();
     let tickets = producer.enqueue_all((0..40).map(|number| producer.enqueue(note(number)))).await.unwrap();
     sleep(secs(1200)).await;
     assert_eq!(counts().await, [5, 0]);
@@ -101,8 +118,14 @@ async fn jobs_beyond_the_room_in_review_wait_out_the_outage() {
 async fn the_cache_keeps_tenants_and_scopes_apart() {
     let (backend, calls) = (Backend::memory(), Calls::default());
     let producer = Producer::new(backend.clone());
-    for (scope, tenant, by) in [("v1", "a", ServedBy::Primary), ("v1", "a", ServedBy::Cache), ("v1", "b", ServedBy::Primary), ("v2", "a", ServedBy::Primary)] {
-        let _worker = start(&backend, shouting(&calls).fallback(Fallback::new().cache(secs(600)).cache_scope(scope)));
+    for (scope, tenant, by) in [
+        ("v1", "a", ServedBy::Primary),
+        ("v1", "a", ServedBy::Cache),
+        ("v1", "b", ServedBy::Primary),
+        ("v2", "a", ServedBy::Primary),
+    ] {
+        let _worker =
+            start(&backend, shouting(&calls).fallback(Fallback::new().cache(secs(600)).cache_scope(scope)));
         let ticket = producer.enqueue(note("same")).tenant(tenant).await.unwrap();
         assert_eq!(ticket.wait().await.unwrap().served_by, Some(by), "{scope} {tenant}");
     }
@@ -113,8 +136,13 @@ async fn a_level_that_panics_or_hangs_abstains() {
     let hang = |_: Note| loop {
         std::thread::park();
     };
-    let chain = Fallback::new().simplified(|_: Note| panic!("on purpose")).simplified(hang).local_model(|Note(text)| Some(text));
-    let worker = TestWorker::start(Pool::new(QUEUE).handle(async |_: Note| Err(Failure::denied("no"))).fallback(chain));
+    let chain = Fallback::new()
+        .simplified(|_: Note| panic!("on purpose"))
+        .simplified(hang)
+        .local_model(|Note(text)| Some(text));
+    let worker = TestWorker::start(
+        Pool::new(QUEUE).handle(async |_: Note| Err(Failure::denied("no"))).fallback(chain),
+    );
     assert_eq!(within_limit(served(&worker, "a")).await, "local_model a 1");
 }
 

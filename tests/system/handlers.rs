@@ -10,15 +10,27 @@ use std::sync::{
 };
 use tokio::time::{Instant, sleep};
 
-async fn run_all(worker: &TestWorker, texts: impl IntoIterator<Item = impl ToString>) -> Vec<Outcome<String>> {
-    join_all(texts.into_iter().map(|text| worker.run(note(text)))).await.into_iter().map(Result::unwrap).collect()
+async fn run_all(
+    worker: &TestWorker,
+    texts: impl IntoIterator<Item = impl ToString>,
+) -> Vec<Outcome<String>> {
+    join_all(texts.into_iter().map(|text| worker.run(note(text))))
+        .await
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn retries_are_quick_then_parked_and_then_the_job_is_dead_with_its_history() {
     let backend = Backend::memory();
-    let pool = Pool::new(QUEUE).handle(async |task: Task<Note>| Err(Failure::transient(format!("try {}", task.attempt))));
-    let _worker = start_worker(Worker::new(backend.clone()).version("app 7").pool(pool.configure(|queue| queue.retry.max_delay = secs(60))));
+    let pool = Pool::new(QUEUE)
+        .handle(async |task: Task<Note>| Err(Failure::transient(format!("try {}", task.attempt))));
+    let _worker = start_worker(
+        Worker::new(backend.clone())
+            .version("app 7")
+            .pool(pool.configure(|queue| queue.retry.max_delay = secs(60))),
+    );
     let outcome = Producer::new(backend.clone()).enqueue(note("a")).await.unwrap().wait().await.unwrap();
     assert_eq!((outcome.state, outcome.cause), (State::Dead, Some(Cause::Exhausted)));
 
@@ -26,16 +38,22 @@ async fn retries_are_quick_then_parked_and_then_the_job_is_dead_with_its_history
     assert_eq!((payload, parked.worker_version.as_str()), (Payload::Json("a".into()), "app 7"));
     let errors: Vec<_> = parked.job.attempts.iter().map(|attempt| attempt.error.clone()).collect();
     assert_eq!(errors, Vec::from_iter((1..=16).map(|number| format!("try {number}"))));
-    let gaps: Vec<_> = parked.job.attempts.windows(2).map(|pair| pair[1].at.since(pair[0].at).as_millis()).collect();
-    assert!((100..=201).contains(&gaps[0]) && (200..=401).contains(&gaps[1]) && (2000..=4200).contains(&gaps[2]), "{gaps:?}");
+    let gaps: Vec<_> =
+        parked.job.attempts.windows(2).map(|pair| pair[1].at.since(pair[0].at).as_millis()).collect();
+    assert!(
+        (100..=201).contains(&gaps[0]) && (200..=401).contains(&gaps[1]) && (2000..=4200).contains(&gaps[2]),
+        "{gaps:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_timeout_and_a_panic_are_retried_and_give_their_slot_back() {
-    let pool = Pool::new(QUEUE).concurrency(1).timeout(secs(2)).handle(async |task: Task<Note>| match task.attempt {
-        1 => std::future::pending().await,
-        2 => panic!("on purpose"),
-        _ => Ok(task.job.0),
+    let pool = Pool::new(QUEUE).concurrency(1).timeout(secs(2)).handle(async |task: Task<Note>| {
+        match task.attempt {
+            1 => std::future::pending().await,
+            2 => panic!("on purpose"),
+            _ => Ok(task.job.0),
+        }
     });
     let outcomes = run_all(&TestWorker::start(pool), ["a", "b"]).await;
     assert_eq!(Vec::from_iter(outcomes.into_iter().flat_map(|outcome| outcome.result)), ["a", "b"]);
@@ -54,24 +72,32 @@ async fn a_pool_runs_as_many_calls_at_once_as_its_concurrency() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_goes_out_when_it_is_full_or_its_time_is_up() {
-    let pool = Pool::new(QUEUE).batch(10, secs(5)).handle_batch(async |notes: Vec<Note>| Ok(vec![Ok(notes.len().to_string()); notes.len()]));
+    let pool = Pool::new(QUEUE)
+        .batch(10, secs(5))
+        .handle_batch(async |notes: Vec<Note>| Ok(vec![Ok(notes.len().to_string()); notes.len()]));
     let (worker, start) = (TestWorker::start(pool), Instant::now());
     run_all(&worker, 0..10).await;
     assert_eq!(start.elapsed().as_secs(), 0);
-    let sizes: Vec<_> = run_all(&worker, 0..23).await.into_iter().flat_map(|outcome| outcome.result).collect();
+    let sizes: Vec<_> =
+        run_all(&worker, 0..23).await.into_iter().flat_map(|outcome| outcome.result).collect();
     assert_eq!([20, 3], ["10", "3"].map(|size| sizes.iter().filter(|other| *other == size).count()));
     assert_eq!(start.elapsed().as_secs(), 5);
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_bad_job_in_a_batch_fails_alone() {
-    let pool = Pool::new(QUEUE).configure(|queue| queue.retry.attempts = 2).handle_batch_blocking(|notes: Vec<Note>| {
-        assert!(notes.iter().all(|note| note.0 != "7"), "on purpose");
-        if notes.iter().any(|note| note.0 == "20") {
-            return Err(Failure::invalid("the whole batch is refused"));
-        }
-        Ok(notes.into_iter().map(|Note(text)| if text == "3" { Err(Failure::declined("unsure")) } else { Ok(text) }).collect())
-    });
+    let pool = Pool::new(QUEUE).configure(|queue| queue.retry.attempts = 2).handle_batch_blocking(
+        |notes: Vec<Note>| {
+            assert!(notes.iter().all(|note| note.0 != "7"), "on purpose");
+            if notes.iter().any(|note| note.0 == "20") {
+                return Err(Failure::invalid("the whole batch is refused"));
+            }
+            Ok(notes
+                .into_iter()
+                .map(|Note(text)| if text == "3" { Err(Failure::declined("unsure")) } else { Ok(text) })
+                .collect())
+        },
+    );
     for (number, outcome) in run_all(&TestWorker::start(pool), 0..32).await.into_iter().enumerate() {
         match number {
             3 => assert_eq!(outcome.cause, Some(Cause::Declined)),
@@ -84,7 +110,9 @@ async fn one_bad_job_in_a_batch_fails_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_with_too_few_results_answers_no_job() {
-    let pool = Pool::new(QUEUE).configure(|queue| queue.retry.attempts = 1).handle_batch(async |_: Vec<Note>| Ok(vec![Ok("x".into())]));
+    let pool = Pool::new(QUEUE)
+        .configure(|queue| queue.retry.attempts = 1)
+        .handle_batch(async |_: Vec<Note>| Ok(vec![Ok("x".into())]));
     for outcome in run_all(&TestWorker::start(pool), 0..3).await {
         assert_eq!(outcome.reason.unwrap(), "1 results came back for 3 jobs");
     }
@@ -94,7 +122,8 @@ async fn a_batch_with_too_few_results_answers_no_job() {
 async fn stuck_blocking_handlers_hold_only_their_own_pools_threads() {
     let (backend, entered) = (Backend::memory(), Arc::new(AtomicUsize::new(0)));
     let counter = Arc::clone(&entered);
-    let stuck = Pool::new("stuck").concurrency(3).timeout(millis(200)).configure(|queue| queue.retry.attempts = 1);
+    let stuck =
+        Pool::new("stuck").concurrency(3).timeout(millis(200)).configure(|queue| queue.retry.attempts = 1);
     let stuck = stuck.handle_blocking(move |_: Note| {
         counter.fetch_add(1, SeqCst);
         loop {
@@ -104,11 +133,18 @@ async fn stuck_blocking_handlers_hold_only_their_own_pools_threads() {
     let healthy = Pool::new(QUEUE).handle_blocking(|Note(text)| Ok(text));
     let _worker = start_worker(Worker::new(backend.clone()).pool(stuck).pool(healthy));
     let producer = Producer::new(backend);
-    for ticket in producer.enqueue_all((0..5).map(|number| producer.enqueue(note(number)).queue("stuck"))).await.unwrap() {
+    for ticket in producer
+        .enqueue_all((0..5).map(|number| producer.enqueue(note(number)).queue("stuck")))
+        .await
+        .unwrap()
+    {
         assert_eq!(within_limit(ticket.wait()).await.unwrap().reason.unwrap(), "timed out after 200ms");
     }
     assert_eq!(entered.load(SeqCst), 3);
-    assert_eq!(within_limit(producer.enqueue(note("a")).await.unwrap().wait()).await.unwrap().state, State::Done);
+    assert_eq!(
+        within_limit(producer.enqueue(note("a")).await.unwrap().wait()).await.unwrap().state,
+        State::Done
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,7 +157,10 @@ async fn a_hanging_pool_takes_nothing_from_another() {
     });
     let _worker = start_worker(Worker::new(backend.clone()).pool(hanging).pool(healthy));
     let (producer, start) = (Producer::new(backend), Instant::now());
-    producer.enqueue_all((0..2000).map(|number| producer.enqueue(note(number)).queue("hanging"))).await.unwrap();
+    producer
+        .enqueue_all((0..2000).map(|number| producer.enqueue(note(number)).queue("hanging")))
+        .await
+        .unwrap();
     let tickets = producer.enqueue_all((0..500).map(|number| producer.enqueue(note(number)))).await.unwrap();
     join_all(tickets.iter().map(Ticket::wait)).await;
     assert_eq!(start.elapsed().as_secs(), 50);
@@ -151,7 +190,11 @@ async fn an_unknown_version_is_retried_but_a_bad_payload_is_not() {
     let newer = worker.run(NewerNote("a".into())).await.unwrap();
     assert_eq!(newer.reason.unwrap(), "this worker has no handler for version 2 of \"note\" jobs");
     assert_eq!(worker.run(Misshapen(1)).await.unwrap().cause, Some(Cause::Invalid));
-    let attempts: Vec<_> = listed(&worker.backend(), Shelf::Dead).await.iter().map(|item| item.parked.job.attempts.len()).collect();
+    let attempts: Vec<_> = listed(&worker.backend(), Shelf::Dead)
+        .await
+        .iter()
+        .map(|item| item.parked.job.attempts.len())
+        .collect();
     assert_eq!((attempts.iter().sum::<usize>(), attempts.len(), calls.total()), (4, 2, 0));
 }
 
@@ -161,7 +204,11 @@ async fn with_no_chain_an_outage_leaves_the_backlog_queued_and_kills_nothing() {
     let seen = calls.clone();
     let worker = TestWorker::start(Pool::new(QUEUE).handle(move |Note(text)| {
         seen.push(&text);
-        std::future::ready(if start.elapsed() < secs(600) { Err(Failure::transient("down")) } else { Ok(text) })
+        std::future::ready(if start.elapsed() < secs(600) {
+            Err(Failure::transient("down"))
+        } else {
+            Ok(text)
+        })
     }));
     let midway = async {
         sleep(secs(595)).await;
@@ -177,10 +224,15 @@ async fn with_no_chain_an_outage_leaves_the_backlog_queued_and_kills_nothing() {
 async fn a_pool_whose_jobs_die_slows_to_a_trickle_and_alerts() {
     let (backend, calls) = (Backend::memory(), Calls::default());
     let (_worker, producer) = (start(&backend, shouting(&calls)), Producer::new(backend.clone()));
-    producer.enqueue_all((0..5000).map(|number| producer.enqueue(note(format!("invalid {number}"))))).await.unwrap();
+    producer
+        .enqueue_all((0..5000).map(|number| producer.enqueue(note(format!("invalid {number}")))))
+        .await
+        .unwrap();
     sleep(secs(60)).await;
     assert!((300..400).contains(&calls.total()), "{}", calls.total());
-    assert!(Admin::new(backend).status().await.unwrap().alerts.iter().any(|alert| alert.name == "jobs_dying"));
+    assert!(
+        Admin::new(backend).status().await.unwrap().alerts.iter().any(|alert| alert.name == "jobs_dying")
+    );
 }
 
 #[tokio::test(start_paused = true)]

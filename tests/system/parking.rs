@@ -5,7 +5,12 @@ use backstop::*;
 use futures::future::try_join_all;
 
 async fn states(tickets: &[Ticket<Note>]) -> Vec<State> {
-    try_join_all(tickets.iter().map(Ticket::outcome)).await.unwrap().iter().map(|outcome| outcome.state).collect()
+    try_join_all(tickets.iter().map(Ticket::outcome))
+        .await
+        .unwrap()
+        .iter()
+        .map(|outcome| outcome.state)
+        .collect()
 }
 
 async fn enqueue(backend: &Backend, texts: impl IntoIterator<Item = String>) -> Vec<Ticket<Note>> {
@@ -23,7 +28,11 @@ fn snoozing() -> Pool {
     Pool::new(QUEUE).handle_batch(move |notes: Vec<Note>| {
         let reply = |Note(text)| {
             seen.push(&text);
-            if seen.of(&text) == 1 { Err(Failure::rate_limited(millis(text.parse().unwrap()))) } else { Ok(text) }
+            if seen.of(&text) == 1 {
+                Err(Failure::rate_limited(millis(text.parse().unwrap())))
+            } else {
+                Ok(text)
+            }
         };
         std::future::ready(Ok(notes.into_iter().map(reply).collect()))
     })

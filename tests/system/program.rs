@@ -16,7 +16,8 @@ struct Site {
 
 impl Site {
     async fn new(queue_settings: &str) -> Self {
-        let score = |text: &str| (!text.contains("poison")).then(|| if text.contains("idiot") { 0.9 } else { 0.1 });
+        let score =
+            |text: &str| (!text.contains("poison")).then(|| if text.contains("idiot") { 0.9 } else { 0.1 });
         let (servers, provider) = (Servers::start(), SimulatedProvider::start(score).await.unwrap());
         let env = vec![
             ("BACKSTOP_AMQP_URL", format!("amqp://127.0.0.1:{}", servers.amqp_port)),
@@ -25,7 +26,10 @@ impl Site {
         ];
         let site = Self { servers, provider, folder: tempfile::tempdir().unwrap(), env };
         let provider = format!("kind = 'openai'\nurl = '{}'\nbreaker.cool_down = '1s'", site.provider.url());
-        site.write("backstop.toml", format!("[providers.main]\n{provider}\n[queues.moderation]\nprovider = 'main'\n{queue_settings}"));
+        site.write(
+            "backstop.toml",
+            format!("[providers.main]\n{provider}\n[queues.moderation]\nprovider = 'main'\n{queue_settings}"),
+        );
         site
     }
 
@@ -35,8 +39,13 @@ impl Site {
 
     fn command(&self, arguments: &str) -> Command {
         // `cargo test` builds the program beside the folder that holds this test.
-        let mut command = Command::new(std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("backstop"));
-        command.args(arguments.split(' ')).current_dir(&self.folder).envs(self.env.clone()).kill_on_drop(true);
+        let mut command =
+            Command::new(std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("backstop"));
+        command
+            .args(arguments.split(' '))
+            .current_dir(&self.folder)
+            .envs(self.env.clone())
+            .kill_on_drop(true);
         command
     }
 
@@ -47,7 +56,11 @@ impl Site {
     }
 
     async fn json(&self, arguments: &str) -> Vec<Value> {
-        self.run(&format!("{arguments} --json")).await.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.run(&format!("{arguments} --json"))
+            .await
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     fn worker(&self) -> Child {
@@ -57,7 +70,9 @@ impl Site {
 
 fn counts(lines: &[Value], field: &str) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    lines.iter().for_each(|line| *counts.entry(line[field].as_str().unwrap_or("none").to_owned()).or_default() += 1);
+    lines
+        .iter()
+        .for_each(|line| *counts.entry(line[field].as_str().unwrap_or("none").to_owned()).or_default() += 1);
     counts
 }
 
@@ -68,7 +83,9 @@ fn comment(number: usize) -> String {
 }
 
 fn table(numbers: impl Iterator<Item = usize>) -> String {
-    numbers.fold("id,text,label\n".to_owned(), |table, number| format!("{table}{number},{},{}\n", comment(number), u8::from(comment(number).contains("idiot"))))
+    numbers.fold("id,text,label\n".to_owned(), |table, number| {
+        format!("{table}{number},{},{}\n", comment(number), u8::from(comment(number).contains("idiot")))
+    })
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -107,14 +124,27 @@ async fn a_file_goes_through_an_outage_and_a_killed_worker_and_every_level_serve
     })
     .await;
     let outcomes = site.json("results rows.csv").await;
-    assert_eq!(Vec::from_iter(counts(&outcomes, "served_by").keys()), ["cache", "human", "local_model", "primary", "rule", "simplified"]);
+    assert_eq!(
+        Vec::from_iter(counts(&outcomes, "served_by").keys()),
+        ["cache", "human", "local_model", "primary", "rule", "simplified"]
+    );
     for (number, outcome) in outcomes.iter().enumerate() {
         let action = match outcome["served_by"].as_str().unwrap() {
             "rule" | "simplified" => "block",
             "human" => "allow",
-            _ => if comment(number).contains("idiot") { "block" } else { "allow" },
+            _ => {
+                if comment(number).contains("idiot") {
+                    "block"
+                } else {
+                    "allow"
+                }
+            }
         };
-        assert_eq!((&outcome["id"], &outcome["result"]["action"]), (&number.to_string().into(), &action.into()), "{outcome}");
+        assert_eq!(
+            (&outcome["id"], &outcome["result"]["action"]),
+            (&number.to_string().into(), &action.into()),
+            "{outcome}"
+        );
     }
 }
 
@@ -136,12 +166,18 @@ async fn after_a_flush_of_redis_jobs_are_listed_again_or_finish_with_no_restart(
     site.run("enqueue rows.csv").await;
     site.servers.redis(&["FLUSHALL"]);
     site.provider.set_health(Health::default());
-    assert_eq!(counts(&site.json("results rows.csv --wait 60s").await, "state"), [("done".into(), 200)].into());
+    assert_eq!(
+        counts(&site.json("results rows.csv --wait 60s").await, "state"),
+        [("done".into(), 200)].into()
+    );
     assert_eq!(site.json("review list").await[0]["payload"]["text"], "while down");
     let dead = site.json("dead list").await;
     assert_eq!((dead.len(), &dead[0]["id"], &dead[0]["cause"]), (1, &"1".into(), &"invalid".into()));
     let shown = site.run("dead show 1").await;
-    assert!(shown.contains("HTTP 400") && shown.contains("backstop 0.") && !shown.contains('\u{1b}'), "{shown}");
+    assert!(
+        shown.contains("HTTP 400") && shown.contains("backstop 0.") && !shown.contains('\u{1b}'),
+        "{shown}"
+    );
 
     let pid = worker.id().unwrap().to_string();
     Command::new("kill").args(["-TERM", &pid]).status().await.unwrap();
@@ -175,7 +211,10 @@ async fn amqps_and_rediss_work_with_a_trusted_certificate_only() {
     let rabbit = Proxy::with_tls(site.servers.amqp_port, &identity).await;
     let redis = Proxy::with_tls(site.servers.redis_port, &identity).await;
     site.write("rows.txt", "you idiot");
-    let tls = [("BACKSTOP_AMQP_URL", format!("amqps://localhost:{}", rabbit.port)), ("BACKSTOP_REDIS_URL", format!("rediss://localhost:{}", redis.port))];
+    let tls = [
+        ("BACKSTOP_AMQP_URL", format!("amqps://localhost:{}", rabbit.port)),
+        ("BACKSTOP_REDIS_URL", format!("rediss://localhost:{}", redis.port)),
+    ];
     for (variable, url) in &tls {
         let output = site.command("status").env(variable, url).output().await.unwrap();
         assert!(String::from_utf8_lossy(&output.stderr).contains("certificate"), "{output:?}");
@@ -189,6 +228,9 @@ async fn amqps_and_rediss_work_with_a_trusted_certificate_only() {
 async fn bench_gives_its_figures_and_leaves_nothing_behind() {
     let site = Site::new("").await;
     let figures = site.json("bench --jobs 1001 --pack 25").await.remove(0);
-    assert!(figures["enqueue_per_s"].as_u64() > Some(0) && figures["drain_per_s"].as_u64() > Some(0), "{figures}");
+    assert!(
+        figures["enqueue_per_s"].as_u64() > Some(0) && figures["drain_per_s"].as_u64() > Some(0),
+        "{figures}"
+    );
     assert_eq!(site.json("status").await[0]["queues"].as_array().unwrap().len(), 1);
 }

@@ -55,7 +55,10 @@ async fn a_job_cut_off_at_the_deadline_runs_again_at_once_and_is_not_blamed() {
         until_running(&backend, &calls, 999, 5).await;
     }
     assert_eq!(start.elapsed().as_secs(), 40);
-    let _worker = crate::support::start(&backend, Pool::new(QUEUE).handle(async |task: Task<Note>| Ok(task.attempt.to_string())));
+    let _worker = crate::support::start(
+        &backend,
+        Pool::new(QUEUE).handle(async |task: Task<Note>| Ok(task.attempt.to_string())),
+    );
     assert_eq!(ticket.wait().await.unwrap().result.unwrap(), "1");
 }
 
@@ -64,7 +67,9 @@ async fn a_worker_ends_although_both_servers_fall_silent_during_its_drain() {
     let (servers, calls) = (Servers::start(), Calls::default());
     let (rabbit, redis) = (Proxy::to(servers.amqp_port).await, Proxy::to(servers.redis_port).await);
     let ticket = Producer::new(servers.backend()).enqueue(note("a")).await.unwrap();
-    let worker = Worker::new(servers.backend_through(rabbit.port, redis.port, "")).pool(slow(&calls, secs(1))).drain(secs(2));
+    let worker = Worker::new(servers.backend_through(rabbit.port, redis.port, ""))
+        .pool(slow(&calls, secs(1)))
+        .drain(secs(2));
     let shutdown = async {
         eventually("the job runs", || async { calls.total() > 0 }).await;
         rabbit.set(Link::Silent);

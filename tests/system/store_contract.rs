@@ -2,7 +2,9 @@
 
 use crate::support::*;
 use backstop::Backend;
-use backstop_backend::{Change, Content, Entry, EntryWrite, Expect, Row, RowWrite, Stamp, Tally, Written, key_digest};
+use backstop_backend::{
+    Change, Content, Entry, EntryWrite, Expect, Row, RowWrite, Stamp, Tally, Written, key_digest,
+};
 use backstop_job::{Digest, JobId, Shelf, Timestamp};
 use bytes::Bytes;
 use futures::StreamExt;
@@ -31,7 +33,12 @@ fn id(number: u16) -> JobId {
 
 fn parked(number: u16, step: u32, at: u64) -> EntryWrite {
     let content = Content { at: Timestamp(at), header: "header".into(), payload: Some("0123456789".into()) };
-    EntryWrite { shelf: Shelf::Review, entry: Entry { id: id(number), step, content: Some(content) }, budget: u32::MAX.into(), room: None }
+    EntryWrite {
+        shelf: Shelf::Review,
+        entry: Entry { id: id(number), step, content: Some(content) },
+        budget: u32::MAX.into(),
+        room: None,
+    }
 }
 
 fn retired(number: u16, step: u32) -> EntryWrite {

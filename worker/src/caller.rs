@@ -86,7 +86,10 @@ impl Guarded {
         while let Some(batch) = batches.pop() {
             let (jobs, senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let replies = match self.call(&jobs).await {
-                Err(failure) if jobs.len() > 1 && matches!(failure.kind(), FailureKind::Invalid | FailureKind::Panic) => {
+                Err(failure)
+                    if jobs.len() > 1
+                        && matches!(failure.kind(), FailureKind::Invalid | FailureKind::Panic) =>
+                {
                     let mut batch: Vec<_> = jobs.into_iter().zip(senders).collect();
                     batches.extend([batch.split_off(batch.len() / 2), batch]);
                     continue;
@@ -106,7 +109,10 @@ impl Guarded {
         let replies = match timeout(self.timeout, call).await {
             Ok(Ok(replies)) => replies,
             Ok(Err(panic)) => Err(panicked(panic)),
-            Err(_) => Err(Failure::new(FailureKind::Timeout, format!("timed out after {}", format_duration(self.timeout)))),
+            Err(_) => Err(Failure::new(
+                FailureKind::Timeout,
+                format!("timed out after {}", format_duration(self.timeout)),
+            )),
         };
         self.provider.record(permit, &replies);
         replies

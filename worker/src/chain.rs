@@ -45,7 +45,8 @@ impl Chain {
     pub fn cache_key(&self, Envelope { job, payload, .. }: &Envelope) -> Option<Digest> {
         let tenant = job.tenant.as_deref().unwrap_or_default();
         let parts = [tenant, &self.cache_scope, &job.kind, payload.get()].map(str::as_bytes);
-        self.cache_max_age.map(|_| Digest::of(&[parts[0], parts[1], parts[2], parts[3], &job.version.to_le_bytes()]))
+        self.cache_max_age
+            .map(|_| Digest::of(&[parts[0], parts[1], parts[2], parts[3], &job.version.to_le_bytes()]))
     }
 
     pub async fn look_up(&self, ledger: &Ledger, key: Option<Digest>) -> Option<Cached> {

@@ -29,7 +29,8 @@ pub(crate) enum Review {
 impl Failed<'_> {
     /// The pause before a quick retry, if there is to be one.
     pub fn quick_retry(self) -> Option<Duration> {
-        let may_pass = matches!(self.kind, FailureKind::Transient | FailureKind::Timeout | FailureKind::Panic);
+        let may_pass =
+            matches!(self.kind, FailureKind::Transient | FailureKind::Timeout | FailureKind::Panic);
         quick_delay(&self.settings.retry, self.attempts(), self.seed).filter(|_| may_pass)
     }
 
@@ -52,9 +53,15 @@ impl Failed<'_> {
             // The provider may be about to come back.
             FailureKind::Probing => after(self.delay()),
             kind if review == Review::Off || matches!(kind, FailureKind::Panic | FailureKind::Unknown) => {
-                if self.is_exhausted() { at_once(Cause::Exhausted) } else { after(self.delay()) }
+                if self.is_exhausted() {
+                    at_once(Cause::Exhausted)
+                } else {
+                    after(self.delay())
+                }
             }
-            _ if self.now < self.patience_ends() => after(self.delay().min(self.patience_ends().since(self.now))),
+            _ if self.now < self.patience_ends() => {
+                after(self.delay().min(self.patience_ends().since(self.now)))
+            }
             _ if review == Review::Open => at_once(Cause::Outage),
             _ => after(self.delay().min(LONGEST_LOOK)),
         }
@@ -65,18 +72,25 @@ impl Failed<'_> {
         match self.kind {
             // A backlog never drains into the dead letters.
             FailureKind::BreakerOpen(_) => false,
-            kind => self.failing_for() >= retry.max_age || kind.spends_attempt() && self.attempts() >= retry.attempts,
+            kind => {
+                self.failing_for() >= retry.max_age
+                    || kind.spends_attempt() && self.attempts() >= retry.attempts
+            }
         }
     }
 
     fn delay(self) -> Duration {
         let stated = match self.kind {
-            FailureKind::Loading(time) | FailureKind::RateLimited(time) | FailureKind::BreakerOpen(time) => time,
+            FailureKind::Loading(time) | FailureKind::RateLimited(time) | FailureKind::BreakerOpen(time) => {
+                time
+            }
             FailureKind::Probing => PROBE_WAIT,
             _ => return parked_delay(&self.settings.retry, self.attempts(), self.seed),
         };
-        let delay = stated.min(self.settings.retry.max_delay).max((self.failing_for() / 10).min(LONGEST_LOOK));
-        delay + (delay / 10).max(Duration::from_millis(100)).mul_f64(fastrand::Rng::with_seed(self.seed).f64())
+        let delay =
+            stated.min(self.settings.retry.max_delay).max((self.failing_for() / 10).min(LONGEST_LOOK));
+        delay
+            + (delay / 10).max(Duration::from_millis(100)).mul_f64(fastrand::Rng::with_seed(self.seed).f64())
     }
 
     fn attempts(self) -> u32 {
@@ -101,11 +115,13 @@ mod tests {
 
     /// Where a job goes after so many attempts and seconds of failing, and in how many whole seconds it wakes.
     fn park(kind: FailureKind, attempts: usize, seconds: u64, review: Review) -> (Cause, u64) {
-        let attempt = Attempt { at: Timestamp(0), error: "".into(), worker: "".into(), worker_version: "".into() };
+        let attempt =
+            Attempt { at: Timestamp(0), error: "".into(), worker: "".into(), worker_version: "".into() };
         let (attempts, failing_since) = (vec![attempt; attempts], Some(Timestamp(0)));
         let job = Header { attempts, failing_since, ..Header::new("note", 1, b"", Timestamp(0)) };
         let now = Timestamp(seconds * 1000);
-        let (cause, at) = Failed { job: &job, kind, settings: &QueueSettings::default(), now, seed: 1 }.park(review);
+        let (cause, at) =
+            Failed { job: &job, kind, settings: &QueueSettings::default(), now, seed: 1 }.park(review);
         (cause, at.since(now).as_secs())
     }
 

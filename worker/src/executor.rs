@@ -6,7 +6,9 @@ use crate::{
     running::{Route, RunningPool},
     turn::{Slot, Turn},
 };
-use backstop_job::{Answer, Attempt, Cause, Digest, Envelope, Failure, FailureKind, Header, Parked, ServedBy, Shelf};
+use backstop_job::{
+    Answer, Attempt, Cause, Digest, Envelope, Failure, FailureKind, Header, Parked, ServedBy, Shelf,
+};
 use backstop_ledger::{Claim, Ending, Recorded};
 use std::sync::Arc;
 use tokio::time::sleep;
@@ -48,7 +50,9 @@ impl RunningPool {
 
         let cache_key = route.chain.cache_key(job);
         let cached = route.chain.look_up(&self.ledger, cache_key).await;
-        let is_fresh = cached.as_ref().is_some_and(|cached| self.ledger.now().since(cached.at) < self.ledger.settings().cache_fresh);
+        let is_fresh = cached
+            .as_ref()
+            .is_some_and(|cached| self.ledger.now().since(cached.at) < self.ledger.settings().cache_fresh);
         let known = cached.map(|cached| Answer { by: ServedBy::Cache, ..cached.answer });
         if is_fresh && let Some(answer) = known {
             return Ok(answer);
@@ -70,7 +74,11 @@ impl RunningPool {
             (true, known) => known,
             (false, known) => known.filter(|_| failure.kind() == FailureKind::Declined),
         };
-        fallback.ok_or(Unanswered { failure, cache_key, review: if route.chain.human { Review::Open } else { Review::Off } })
+        fallback.ok_or(Unanswered {
+            failure,
+            cache_key,
+            review: if route.chain.human { Review::Open } else { Review::Off },
+        })
     }
 
     async fn call_primary(&self, route: &Route, job: &mut Arc<Envelope>) -> Result<Answer, Failure> {
@@ -94,7 +102,12 @@ impl RunningPool {
         }
     }
 
-    async fn park(&self, claim: &Claim, job: &Envelope, Unanswered { failure, cache_key, review }: Unanswered) -> bool {
+    async fn park(
+        &self,
+        claim: &Claim,
+        job: &Envelope,
+        Unanswered { failure, cache_key, review }: Unanswered,
+    ) -> bool {
         for review in [review, Review::Full] {
             let (cause, at) = self.failed(&job.job, &failure).park(review);
             let parked = Parked { at, cache_key, ..self.parked(&job.job, cause, reason(&job.job, &failure)) };
@@ -143,7 +156,13 @@ impl RunningPool {
     }
 
     fn failed<'a>(&'a self, job: &'a Header, failure: &Failure) -> Failed<'a> {
-        Failed { job, kind: failure.kind(), settings: self.ledger.settings(), now: self.ledger.now(), seed: fastrand::u64(..) }
+        Failed {
+            job,
+            kind: failure.kind(),
+            settings: self.ledger.settings(),
+            now: self.ledger.now(),
+            seed: fastrand::u64(..),
+        }
     }
 
     pub fn parked(&self, job: &Header, cause: Cause, reason: String) -> Parked {
@@ -155,7 +174,9 @@ impl RunningPool {
 /// A refusal by the breaker says less than the error before it.
 fn reason(job: &Header, failure: &Failure) -> String {
     match (failure.kind(), job.attempts.last()) {
-        (FailureKind::BreakerOpen(_) | FailureKind::Probing, Some(last)) => format!("{failure}, after: {}", last.error),
+        (FailureKind::BreakerOpen(_) | FailureKind::Probing, Some(last)) => {
+            format!("{failure}, after: {}", last.error)
+        }
         _ => failure.to_string(),
     }
 }

@@ -32,12 +32,18 @@ impl Fallback {
     }
 
     /// Level 1: rules too rough to bind. `None` abstains.
-    pub fn simplified<I: Input>(self, level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Self {
+    pub fn simplified<I: Input>(
+        self,
+        level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static,
+    ) -> Self {
         self.guess(Guesser { level: ServedBy::Simplified, kind: I::Job::KIND, judge: judge(level) })
     }
 
     /// Level 2: a model in this process. `None` abstains, as it should whenever it is unsure.
-    pub fn local_model<I: Input>(self, level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Self {
+    pub fn local_model<I: Input>(
+        self,
+        level: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static,
+    ) -> Self {
         self.guess(Guesser { level: ServedBy::LocalModel, kind: I::Job::KIND, judge: judge(level) })
     }
 

@@ -18,12 +18,15 @@ pub(crate) type Reply = Result<Json, Failure>;
 /// What one call got: a reply for each job, or a failure of the whole call.
 pub(crate) type Replies = Result<Vec<Reply>, Failure>;
 
-pub(crate) type Handler = Box<dyn Fn(&[Arc<Envelope>], &Arc<Threads>) -> BoxFuture<'static, Replies> + Send + Sync>;
+pub(crate) type Handler =
+    Box<dyn Fn(&[Arc<Envelope>], &Arc<Threads>) -> BoxFuture<'static, Replies> + Send + Sync>;
 /// A rule or a level. It answers or abstains.
 pub(crate) type Judge = Arc<dyn Fn(&Envelope) -> Result<Option<Json>, Failure> + Send + Sync>;
 
 /// Every kind of handler is a batch handler underneath.
-pub(crate) fn handler<I: Input, F>(call: impl Fn(Vec<I>, &Arc<Threads>) -> F + Send + Sync + 'static) -> Handler
+pub(crate) fn handler<I: Input, F>(
+    call: impl Fn(Vec<I>, &Arc<Threads>) -> F + Send + Sync + 'static,
+) -> Handler
 where
     F: Future<Output = Result<Vec<Result<Output<I>, Failure>>, Failure>> + Send + 'static,
 {
@@ -39,10 +42,15 @@ where
                 None => Vec::new(),
             };
             if outputs.len() != asked {
-                return Err(Failure::transient(format!("{} results came back for {asked} jobs", outputs.len())));
+                return Err(Failure::transient(format!(
+                    "{} results came back for {asked} jobs",
+                    outputs.len()
+                )));
             }
             let mut outputs = outputs.into_iter();
-            let reply = |read: Result<(), Failure>| read.and_then(|()| to_json(&outputs.next().expect("counted above")?));
+            let reply = |read: Result<(), Failure>| {
+                read.and_then(|()| to_json(&outputs.next().expect("counted above")?))
+            };
             Ok(read.into_iter().map(reply).collect())
         }
         .boxed()
@@ -51,7 +59,8 @@ where
 
 pub(crate) fn judge<I: Input>(judge: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Judge {
     Arc::new(move |envelope| {
-        let judge = std::panic::AssertUnwindSafe(|| judge(read_input(envelope)?).as_ref().map(to_json).transpose());
+        let judge =
+            std::panic::AssertUnwindSafe(|| judge(read_input(envelope)?).as_ref().map(to_json).transpose());
         std::panic::catch_unwind(judge).unwrap_or_else(|panic| Err(panicked(panic)))
     })
 }
@@ -66,6 +75,7 @@ fn to_json(output: &impl Serialize) -> Reply {
 }
 
 pub(crate) fn panicked(panic: Box<dyn Any + Send>) -> Failure {
-    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    let message =
+        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
     Failure::new(FailureKind::Panic, format!("panicked: {}", message.unwrap_or("no message")))
 }

@@ -129,7 +129,8 @@ impl RunningPool {
         let jobs = settings.prefetch.unwrap_or(2 * capacity);
         let pack = if lane == Lane::Main { settings.pack } else { 1 };
         let messages = jobs.div_ceil(pack).max(settings.concurrency.min(jobs));
-        let affordable = capacity.div_ceil(pack).max(settings.concurrency) + (SPARE_BYTES / settings.max_payload.as_u64()) as usize;
+        let affordable = capacity.div_ceil(pack).max(settings.concurrency)
+            + (SPARE_BYTES / settings.max_payload.as_u64()) as usize;
         messages.min(affordable).try_into().unwrap_or(u16::MAX)
     }
 }

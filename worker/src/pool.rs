@@ -58,12 +58,18 @@ impl Pool {
     }
 
     /// Like [`handle`](Self::handle), for code that blocks or computes. It runs on the pool's own threads.
-    pub fn handle_blocking<I: Input>(self, handle: impl Fn(I) -> Result<Output<I>, Failure> + Send + Sync + 'static) -> Self {
+    pub fn handle_blocking<I: Input>(
+        self,
+        handle: impl Fn(I) -> Result<Output<I>, Failure> + Send + Sync + 'static,
+    ) -> Self {
         self.route::<I>(blocking(move |mut jobs: Vec<I>| Ok(vec![Ok(handle(jobs.remove(0))?)])), false)
     }
 
     /// Like [`handle_batch`](Self::handle_batch), on the pool's own threads.
-    pub fn handle_batch_blocking<I: Input>(self, handle: impl Fn(Vec<I>) -> Batch<I> + Send + Sync + 'static) -> Self {
+    pub fn handle_batch_blocking<I: Input>(
+        self,
+        handle: impl Fn(Vec<I>) -> Batch<I> + Send + Sync + 'static,
+    ) -> Self {
         self.route::<I>(blocking(handle), true)
     }
 
@@ -122,14 +128,23 @@ impl Pool {
         if self.routes.iter().any(|route| route.kind == kind) {
             self.mistake = Some(format!("has two handlers for {kind:?} jobs"));
         }
-        self.routes.push(RouteSpec { kind, version, handler, is_batch, rules: None, fallback: Fallback::new() });
+        self.routes.push(RouteSpec {
+            kind,
+            version,
+            handler,
+            is_batch,
+            rules: None,
+            fallback: Fallback::new(),
+        });
         self
     }
 
     fn amend(mut self, method: &str, kinds: &[&str], amend: impl FnOnce(&mut RouteSpec)) -> Self {
         match self.routes.last_mut().filter(|route| kinds.iter().all(|kind| *kind == route.kind)) {
             Some(route) => amend(route),
-            None => self.mistake = Some(format!("must have `{method}` after the handler of the same job type")),
+            None => {
+                self.mistake = Some(format!("must have `{method}` after the handler of the same job type"))
+            }
         }
         self
     }

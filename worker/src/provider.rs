@@ -82,7 +82,8 @@ impl Provider {
     /// Why a call would not be made now, if it would not.
     pub fn refusal(&self) -> Option<FailureKind> {
         let (guards, now) = (self.guards.lock(), self.store.now());
-        let pause = (now < guards.paused_until).then(|| FailureKind::RateLimited(guards.paused_until.since(now)));
+        let pause =
+            (now < guards.paused_until).then(|| FailureKind::RateLimited(guards.paused_until.since(now)));
         guards.breaker.refusal(now).or(pause.filter(|_| guards.paused_until.since(now) > SHORT_PAUSE))
     }
 

@@ -58,8 +58,10 @@ impl RunningPool {
     pub fn new(pool: Pool, ledger: Arc<Ledger>, provider: Arc<Provider>, identity: Identity) -> Self {
         let settings = ledger.settings();
         let batch_of = |is_batch| if is_batch { settings.batch } else { 1 };
-        let capacity = (settings.concurrency * batch_of(pool.routes.iter().any(|route| route.is_batch))).min(MAX_CAPACITY);
-        let (threads, calls) = (Threads::new(settings.concurrency), Arc::new(Semaphore::new(settings.concurrency)));
+        let capacity = (settings.concurrency * batch_of(pool.routes.iter().any(|route| route.is_batch)))
+            .min(MAX_CAPACITY);
+        let (threads, calls) =
+            (Threads::new(settings.concurrency), Arc::new(Semaphore::new(settings.concurrency)));
         let routes: Vec<_> = (pool.routes.into_iter())
             .map(|route| {
                 let guarded = Guarded {
@@ -89,10 +91,13 @@ impl RunningPool {
     }
 
     pub fn route(&self, job: &Header) -> Result<&Route, Failure> {
-        self.routes.iter().find(|route| route.kind == job.kind && job.version <= route.version).ok_or_else(|| {
-            let message = format!("this worker has no handler for version {} of {:?} jobs", job.version, job.kind);
-            Failure::new(FailureKind::Unknown, message)
-        })
+        self.routes.iter().find(|route| route.kind == job.kind && job.version <= route.version).ok_or_else(
+            || {
+                let message =
+                    format!("this worker has no handler for version {} of {:?} jobs", job.version, job.kind);
+                Failure::new(FailureKind::Unknown, message)
+            },
+        )
     }
 
     /// Runs until `stop`, then gives running jobs until `drain` to end. The heartbeat goes on meanwhile.
@@ -102,7 +107,8 @@ impl RunningPool {
             return;
         }
         tracing::info!(queue = %self.ledger.queue(), concurrency = self.ledger.settings().concurrency, "the pool is running");
-        let mut lanes: JoinSet<()> = Lane::ALL.map(|lane| Arc::clone(&self).run_lane(lane, stop.clone())).into_iter().collect();
+        let mut lanes: JoinSet<()> =
+            Lane::ALL.map(|lane| Arc::clone(&self).run_lane(lane, stop.clone())).into_iter().collect();
         let deadline = async {
             stop.cancelled().await;
             sleep(drain).await;
@@ -113,7 +119,8 @@ impl RunningPool {
             _ = async { tokio::join!(self.keep_beating(), self.keep_counting(), self.ledger.upkeep()) } => {}
         }
         lanes.shutdown().await;
-        _ = timeout(FAREWELL_WAIT, async { tokio::join!(self.ledger.leave(self.id), self.settle_riders()) }).await;
+        _ = timeout(FAREWELL_WAIT, async { tokio::join!(self.ledger.leave(self.id), self.settle_riders()) })
+            .await;
     }
 
     async fn keep_beating(&self) {

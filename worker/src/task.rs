@@ -40,7 +40,14 @@ impl<J: Job> Input for Task<J> {
 
     fn new(job: J, header: &Header) -> Self {
         let (tenant, subject) = (header.tenant.clone(), header.subject.clone());
-        Self { job, id: header.id, key: header.key.clone(), tenant, subject, attempt: header.attempts.len() as u32 + 1 }
+        Self {
+            job,
+            id: header.id,
+            key: header.key.clone(),
+            tenant,
+            subject,
+            attempt: header.attempts.len() as u32 + 1,
+        }
     }
 }
 

@@ -26,7 +26,8 @@ impl TestWorker {
     pub fn start(pool: Pool) -> Self {
         let (backend, queue) = (Backend::memory(), pool.queue.clone());
         let worker = Worker::new(backend.clone()).pool(pool).run_until(std::future::pending());
-        let worker = AbortOnDropHandle::new(tokio::spawn(worker)).map(|ended| ended.expect("the worker does not panic"));
+        let worker = AbortOnDropHandle::new(tokio::spawn(worker))
+            .map(|ended| ended.expect("the worker does not panic"));
         Self { producer: Producer::new(backend.clone()), backend, queue, worker: worker.boxed().shared() }
     }
 

@@ -27,7 +27,10 @@ impl Threads {
         let runtime = self.runtime.get_or_init(|| {
             // Tests pause the clock of a one-thread runtime, and it would skip ahead of foreign threads.
             (Handle::current().runtime_flavor() != RuntimeFlavor::CurrentThread).then(|| {
-                let runtime = Builder::new_current_thread().max_blocking_threads(self.count).thread_name("backstop").build();
+                let runtime = Builder::new_current_thread()
+                    .max_blocking_threads(self.count)
+                    .thread_name("backstop")
+                    .build();
                 runtime.expect("a runtime with no drivers needs nothing from the system")
             })
         });
@@ -36,7 +39,10 @@ impl Threads {
 }
 
 impl Thread {
-    pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    pub async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
         let Self(runtime, permit) = self;
         let work = runtime.spawn_blocking(move || (work(), permit).0);
         work.await.unwrap_or_else(|error| Err(error.try_into_panic().map_or_else(Failure::from, panicked)))

@@ -62,7 +62,13 @@ impl RunningPool {
         }
     }
 
-    async fn contest<'a>(&'a self, mut claimed: Claimed, job: &Envelope, slot: &mut Slot<'a>, delivery: &Taken) -> Turn {
+    async fn contest<'a>(
+        &'a self,
+        mut claimed: Claimed,
+        job: &Envelope,
+        slot: &mut Slot<'a>,
+        delivery: &Taken,
+    ) -> Turn {
         let held_since = Instant::now();
         loop {
             claimed = match claimed {
@@ -107,7 +113,9 @@ impl RunningPool {
                         let Ok(permit) = self.slots.acquire_many(slots).await else { return Turn::HandBack };
                         *slot = Slot { permit: Some(permit), is_suspect: crashes > 1 };
                     }
-                    self.ledger.take_over(abandoned, &job.job, self.id, crashes > 1 && slots == self.capacity).await
+                    self.ledger
+                        .take_over(abandoned, &job.job, self.id, crashes > 1 && slots == self.capacity)
+                        .await
                 }
             };
         }
@@ -120,7 +128,8 @@ impl RunningPool {
             Claimed::Mine(claim) => claim,
             other => return Some(other),
         };
-        let reason = format!("its worker died {total} times while running it, {alone} of them with no other job");
+        let reason =
+            format!("its worker died {total} times while running it, {alone} of them with no other job");
         let ending = Ending::Park(Box::new(self.parked(&job.job, Cause::Crashed, reason)));
         (self.record(&claim, job, ending).await != Some(true)).then_some(Claimed::Elsewhere)
     }

@@ -58,14 +58,16 @@ impl Worker {
 
     /// Runs until SIGTERM or Ctrl-C, then drains.
     pub async fn run(self) -> Result<()> {
-        let signal = shutdown_signal().map_err(|error| Error::Unavailable(format!("cannot listen for signals: {error}")))?;
+        let signal = shutdown_signal()
+            .map_err(|error| Error::Unavailable(format!("cannot listen for signals: {error}")))?;
         self.run_until(signal).await
     }
 
     /// Runs until `shutdown` ends, then drains. It fails only at the start, on a mistake in its set-up.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let (stop, drain) = (CancellationToken::new(), self.settings.drain.unwrap_or(self.drain));
-        let mut pools: JoinSet<()> = self.start()?.into_iter().map(|pool| pool.run(stop.clone(), drain)).collect();
+        let mut pools: JoinSet<()> =
+            self.start()?.into_iter().map(|pool| pool.run(stop.clone(), drain)).collect();
         shutdown.await;
         stop.cancel();
         while pools.join_next().await.is_some() {}
@@ -79,7 +81,9 @@ impl Worker {
         let (mut providers, mut running) = (HashMap::new(), Vec::<Arc<RunningPool>>::new());
         for pool in self.pools {
             let is_second = running.iter().any(|other| other.ledger.queue() == pool.queue);
-            if let Some(mistake) = mistake(&pool).or(is_second.then_some("is added twice; give one pool all the handlers")) {
+            if let Some(mistake) =
+                mistake(&pool).or(is_second.then_some("is added twice; give one pool all the handlers"))
+            {
                 return Err(Error::Invalid(format!("the pool for queue {:?} {mistake}", pool.queue)));
             }
             let settings = self.settings.queue(&pool.queue, pool.settings.clone())?;

@@ -99,7 +99,9 @@ async fn settle(held: Arc<Held>, mut settled: mpsc::UnboundedReceiver<Settle>) {
             for settle in batch.iter().rev() {
                 match settle {
                     Settle::Ack(tag) => drop(messages.remove(tag)),
-                    Settle::Requeue(tag) => messages.remove(tag).into_iter().for_each(|m| state.ready.push_front(m)),
+                    Settle::Requeue(tag) => {
+                        messages.remove(tag).into_iter().for_each(|m| state.ready.push_front(m))
+                    }
                 }
             }
         });
@@ -131,7 +133,10 @@ impl Subscription for MemorySubscription {
                 {
                     self.last_tag += 1;
                     held.insert(self.last_tag, body.clone());
-                    return Some(Delivery { body, receipt: Receipt::new(self.last_tag, self.receipts.clone()) });
+                    return Some(Delivery {
+                        body,
+                        receipt: Receipt::new(self.last_tag, self.receipts.clone()),
+                    });
                 }
             }
             changed.await;

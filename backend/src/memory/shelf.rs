@@ -19,12 +19,18 @@ pub(super) struct ShelfIndex {
 }
 
 fn payload_size(entry: &Entry) -> u64 {
-    entry.content.as_ref().and_then(|content| content.payload.as_ref()).map_or(0, |payload| payload.len() as u64)
+    entry
+        .content
+        .as_ref()
+        .and_then(|content| content.payload.as_ref())
+        .map_or(0, |payload| payload.len() as u64)
 }
 
 impl ShelfIndex {
     pub fn has_room_for(&self, write: &EntryWrite) -> bool {
-        write.room.is_none_or(|room| (self.in_room.len() as u64) < room || self.in_room.contains(&write.entry.id))
+        write
+            .room
+            .is_none_or(|room| (self.in_room.len() as u64) < room || self.in_room.contains(&write.entry.id))
     }
 
     pub fn put(&mut self, write: &EntryWrite, now: Timestamp) {

@@ -1,5 +1,7 @@
 use super::{cache::Cache, shelf::ShelfIndex};
-use crate::{Change, Entry, Expect, Position, Row, RowWrite, Stamp, Store, Tally, Written, store::announcements};
+use crate::{
+    Change, Entry, Expect, Position, Row, RowWrite, Stamp, Store, Tally, Written, store::announcements,
+};
 use async_trait::async_trait;
 use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
@@ -127,7 +129,13 @@ impl Store for MemoryStore {
         self.with(queue, |data, _| ids.iter().map(|id| data.shelf(shelf).get(id)).collect())
     }
 
-    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp) -> Result<Vec<Entry>> {
+    async fn page(
+        &self,
+        queue: &str,
+        shelf: Shelf,
+        after: Option<Position>,
+        until: Timestamp,
+    ) -> Result<Vec<Entry>> {
         self.with(queue, |data, _| data.shelf(shelf).page(after, until))
     }
 
@@ -139,7 +147,11 @@ impl Store for MemoryStore {
         self.with(queue, |data, _| data.shelf(shelf).drop_retired(before))
     }
 
-    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>> {
+    async fn roster(
+        &self,
+        name: &str,
+        member: Option<(&str, &[u8], Duration)>,
+    ) -> Result<Vec<(String, Bytes)>> {
         let now = self.now();
         let mut rosters = self.rosters.lock();
         let roster = rosters.entry(name.into()).or_default();
@@ -168,7 +180,13 @@ impl Store for MemoryStore {
         self.with(queue, |data, _| keys.iter().map(|key| data.cache.get(key)).collect())
     }
 
-    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64) -> Result<()> {
+    async fn cache_put(
+        &self,
+        queue: &str,
+        values: &[(Digest, Bytes)],
+        max_age: Duration,
+        budget: u64,
+    ) -> Result<()> {
         self.with(queue, |data, now| {
             values.iter().for_each(|(key, value)| data.cache.put(*key, value.clone(), now));
             data.cache.trim(max_age, budget, now);

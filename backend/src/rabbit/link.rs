@@ -1,6 +1,7 @@
+use super::channel::OwnedChannel;
 use backstop_job::{Error, Result};
 use lapin::{
-    Channel, Connection, ConnectionProperties,
+    Connection, ConnectionProperties,
     options::QueueDeclareOptions,
     types::{AMQPValue, FieldTable},
     uri::AMQPUri,
@@ -24,16 +25,16 @@ impl Link {
         Self { uri, name, connection: Mutex::default() }
     }
 
-    pub async fn channel(&self) -> Result<Channel> {
+    pub async fn channel(&self) -> Result<OwnedChannel> {
         let connection = self.within_deadline(self.connection()).await?;
         if connection.status().blocked() {
             return Err(self.error("it takes no messages during a memory or disk alarm"));
         }
-        self.within_deadline(connection.create_channel()).await
+        self.within_deadline(connection.create_channel()).await.map(OwnedChannel)
     }
 
     /// A channel on which `queue` is known to exist.
-    pub async fn channel_to(&self, queue: &str) -> Result<Channel> {
+    pub async fn channel_to(&self, queue: &str) -> Result<OwnedChannel> {
         let mut arguments = FieldTable::default();
         arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
         // RabbitMQ 4 would otherwise drop a message after 20 deliveries, and -1 misbehaves on 3.x.
@@ -46,11 +47,16 @@ impl Link {
 
     pub async fn within_deadline<T>(&self, request: impl Future<Output = lapin::Result<T>>) -> Result<T> {
         let reply = timeout(DEADLINE, request).await;
-        reply.map_err(|_| self.error(format!("no answer in {DEADLINE:?}")))?.map_err(|error| self.error(error))
+        reply
+            .map_err(|_| self.error(format!("no answer in {DEADLINE:?}")))?
+            .map_err(|error| self.error(error))
     }
 
     pub fn error(&self, cause: impl Display) -> Error {
-        Error::Unavailable(format!("RabbitMQ at {}:{}: {cause}", self.uri.authority.host, self.uri.authority.port))
+        Error::Unavailable(format!(
+            "RabbitMQ at {}:{}: {cause}",
+            self.uri.authority.host, self.uri.authority.port
+        ))
     }
 
     async fn connection(&self) -> lapin::Result<Arc<Connection>> {

@@ -1,6 +1,7 @@
 //! The broker on RabbitMQ: quorum queues, persistent messages and publisher confirms.
 
 mod acks;
+mod channel;
 mod link;
 mod publisher;
 mod subscription;
@@ -35,7 +36,9 @@ impl RabbitBroker {
     pub fn new(url: &str, namespace: &str) -> Result<Self> {
         // The parser's own message may quote the password.
         let mut uri: AMQPUri = url.parse().map_err(|_| {
-            Error::Invalid("the RabbitMQ URL must look like amqp://USER:PASSWORD@HOST:5672/%2f or amqps://…".into())
+            Error::Invalid(
+                "the RabbitMQ URL must look like amqp://USER:PASSWORD@HOST:5672/%2f or amqps://…".into(),
+            )
         })?;
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         if uri.vhost.is_empty() {
@@ -86,8 +89,11 @@ impl Broker for RabbitBroker {
 
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
         let (name, passive) = (self.name(queue), QueueDeclareOptions { passive: true, ..Default::default() });
-        let queue = self.ask(async |channel| channel.queue_declare(name.into(), passive, Default::default()).await);
-        Ok(queue.await?.map(|queue| Depth { ready: queue.message_count().into(), consumers: queue.consumer_count() }))
+        let queue =
+            self.ask(async |channel| channel.queue_declare(name.into(), passive, Default::default()).await);
+        Ok(queue
+            .await?
+            .map(|queue| Depth { ready: queue.message_count().into(), consumers: queue.consumer_count() }))
     }
 
     async fn peek(&self, queue: &str) -> Result<Option<Bytes>> {

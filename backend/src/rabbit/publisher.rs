@@ -52,7 +52,9 @@ impl Publisher {
         }
         let (reply, confirms) = oneshot::channel();
         _ = self.0.send(Request { messages, confirmed: 0, reply });
-        confirms.await.unwrap_or_else(|_| vec![Err(Error::Unavailable("the publisher has stopped".into())); count])
+        confirms
+            .await
+            .unwrap_or_else(|_| vec![Err(Error::Unavailable("the publisher has stopped".into())); count])
     }
 }
 
@@ -89,7 +91,10 @@ impl Window {
     /// returned message on an earlier publish, so no later confirm could be trusted.
     async fn publish_on_new_channel(&mut self) -> Result<(), Break> {
         let channel = self.link.channel_to(&self.queue).await.map_err(Break::Stalled)?;
-        self.link.within_deadline(channel.confirm_select(Default::default())).await.map_err(Break::Stalled)?;
+        self.link
+            .within_deadline(channel.confirm_select(Default::default()))
+            .await
+            .map_err(Break::Stalled)?;
         let unconfirmed = |request: &Request| request.messages[request.confirmed..].to_vec();
         let mut unsent: VecDeque<Bytes> = self.open.iter().flat_map(unconfirmed).collect();
         let (link, queue) = (Arc::clone(&self.link), self.queue.clone());
@@ -125,7 +130,9 @@ impl Window {
 
     fn confirm_next(&mut self, confirmation: Confirmation) -> Result<(), Break> {
         if confirmation != Confirmation::Ack(None) {
-            return Err(Break::Lost(self.link.error(format!("queue {} did not take the message", self.queue))));
+            return Err(Break::Lost(
+                self.link.error(format!("queue {} did not take the message", self.queue)),
+            ));
         }
         self.may_resend = true;
         let oldest = self.open.front_mut().expect("each message in flight has an open request");

@@ -1,5 +1,6 @@
 use super::{
     acks::AckWindow,
+    channel::OwnedChannel,
     link::{DEADLINE, Link},
 };
 use crate::{Delivery, Receipt, Settle, Subscription};
@@ -22,7 +23,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 const STRAGGLE: Duration = Duration::from_millis(50);
 
 pub(super) struct RabbitSubscription {
-    channel: Channel,
+    channel: OwnedChannel,
     consumer: Consumer,
     receipts: mpsc::UnboundedSender<Settle>,
     closing: CancellationToken,
@@ -36,7 +37,8 @@ pub(super) async fn open(link: &Link, queue: &str, prefetch: u16) -> Result<Rabb
     let consumer = link.within_deadline(consume).await?;
     let (receipts, settled) = mpsc::unbounded_channel();
     let closing = CancellationToken::new();
-    let settler = AbortOnDropHandle::new(tokio::spawn(settle(channel.clone(), prefetch, settled, closing.clone())));
+    let settler =
+        AbortOnDropHandle::new(tokio::spawn(settle(channel.clone(), prefetch, settled, closing.clone())));
     Ok(RabbitSubscription { channel, consumer, receipts, closing, settler })
 }
 
@@ -71,14 +73,18 @@ async fn settle(
         if let Some(last) = window.take_run() {
             channel.basic_ack(last, BasicAckOptions { multiple: true }).await?;
         }
-        if is_last || 4 * window.stragglers() >= prefetch.into() || straggling_until.is_some_and(|until| until <= Instant::now()) {
+        if is_last
+            || 4 * window.stragglers() >= prefetch.into()
+            || straggling_until.is_some_and(|until| until <= Instant::now())
+        {
             let stragglers = window.take_stragglers().into_iter();
             try_join_all(stragglers.map(|tag| channel.basic_ack(tag, Default::default()))).await?;
         }
         if is_last {
             return Ok(());
         }
-        straggling_until = (window.stragglers() > 0).then(|| straggling_until.unwrap_or(Instant::now() + STRAGGLE));
+        straggling_until =
+            (window.stragglers() > 0).then(|| straggling_until.unwrap_or(Instant::now() + STRAGGLE));
     }
 }
 
@@ -86,7 +92,10 @@ async fn settle(
 impl Subscription for RabbitSubscription {
     async fn next(&mut self) -> Option<Delivery> {
         let delivery = self.consumer.next().await?.ok().filter(|_| self.channel.status().connected())?;
-        Some(Delivery { receipt: Receipt::new(delivery.delivery_tag, self.receipts.clone()), body: delivery.data.into() })
+        Some(Delivery {
+            receipt: Receipt::new(delivery.delivery_tag, self.receipts.clone()),
+            body: delivery.data.into(),
+        })
     }
 
     async fn stop(&mut self) {

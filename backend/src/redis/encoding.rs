@@ -13,7 +13,8 @@ const TIME_DIGITS: usize = 13;
 pub(super) fn write_command(script: &str, keys: &Keys, changes: &[Change]) -> Cmd {
     let rows = || changes.iter().filter_map(|change| change.row.as_ref());
     let has_entries = changes.iter().any(|change| !change.entries.is_empty());
-    let shelves: Vec<_> = Shelf::ALL.iter().filter(|_| has_entries).flat_map(|shelf| keys.shelf(*shelf)).collect();
+    let shelves: Vec<_> =
+        Shelf::ALL.iter().filter(|_| has_entries).flat_map(|shelf| keys.shelf(*shelf)).collect();
     let announcement: Vec<u8> = announcements(changes).flat_map(u64::to_le_bytes).collect();
 
     let mut command = Cmd::with_capacity(5 * changes.len() + 32, 512 * changes.len());
@@ -72,7 +73,8 @@ pub(super) fn decode_row(encoded: Vec<u8>) -> Option<Row> {
 
 pub(super) fn decode_entry(id: JobId, encoded: Vec<u8>, payload: Option<Vec<u8>>) -> Result<Entry> {
     let number = |from: usize, digits: usize| {
-        let number = encoded.get(from..from + digits).and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+        let number =
+            encoded.get(from..from + digits).and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
         number.ok_or_else(|| Error::Unreadable(format!("Redis holds a damaged entry for job {id}")))
     };
     let step = number(0, STEP_DIGITS)? as u32;

@@ -26,23 +26,29 @@ fn config() -> AsyncConnectionConfig {
 impl Link {
     pub fn new(url: &str) -> Result<Self> {
         // The parser's own message may quote the password.
-        let invalid = |_| Error::Invalid("the Redis URL must look like redis://HOST:6379 or rediss://…".into());
+        let invalid =
+            |_| Error::Invalid("the Redis URL must look like redis://HOST:6379 or rediss://…".into());
         let info = url.into_connection_info().map_err(invalid)?;
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let manager = Manager::new_with_config(info.clone(), config()).map_err(invalid)?;
-        let pool = Pool::builder(manager).max_size(POOL_SIZE).runtime(Runtime::Tokio1).wait_timeout(Some(DEADLINE));
+        let pool =
+            Pool::builder(manager).max_size(POOL_SIZE).runtime(Runtime::Tokio1).wait_timeout(Some(DEADLINE));
         let pool = pool.build().expect("the pool has a runtime for its timeout");
         Ok(Self { client: Client::open(info).map_err(invalid)?, hot: Mutex::default(), pool })
     }
 
     /// redis-rs keeps a connection that timed out or reached a replica, so any error drops it here.
-    pub async fn hot<T>(&self, request: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>) -> Result<T> {
+    pub async fn hot<T>(
+        &self,
+        request: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
+    ) -> Result<T> {
         let mut connection = {
             let mut hot = self.hot.lock().await;
             match &*hot {
                 Some(connection) => connection.clone(),
                 None => {
-                    let connection = self.client.get_multiplexed_async_connection_with_config(&config()).await;
+                    let connection =
+                        self.client.get_multiplexed_async_connection_with_config(&config()).await;
                     hot.insert(connection.map_err(|error| self.error(error))?).clone()
                 }
             }
@@ -54,7 +60,10 @@ impl Link {
         reply.map_err(|error| self.error(error))
     }
 
-    pub async fn pooled<T>(&self, request: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>) -> Result<T> {
+    pub async fn pooled<T>(
+        &self,
+        request: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
+    ) -> Result<T> {
         let mut connection = self.pool.get().await.map_err(|error| match error {
             deadpool_redis::PoolError::Backend(error) => self.error(error),
             other => self.error(other),
@@ -71,7 +80,10 @@ impl Link {
             let mut pubsub = self.client.get_async_pubsub().await?;
             pubsub.subscribe(channel).await.map(|()| pubsub)
         };
-        timeout(DEADLINE, subscribe).await.map_err(|error| self.error(error))?.map_err(|error| self.error(error))
+        timeout(DEADLINE, subscribe)
+            .await
+            .map_err(|error| self.error(error))?
+            .map_err(|error| self.error(error))
     }
 
     fn error(&self, cause: impl Display) -> Error {

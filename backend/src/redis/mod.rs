@@ -52,7 +52,12 @@ pub(crate) struct RedisStore {
 impl RedisStore {
     pub fn new(url: &str, namespace: &str) -> Result<Self> {
         let host_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        Ok(Self { link: Link::new(url)?, namespace: namespace.into(), started: Instant::now(), started_at: host_time.into() })
+        Ok(Self {
+            link: Link::new(url)?,
+            namespace: namespace.into(),
+            started: Instant::now(),
+            started_at: host_time.into(),
+        })
     }
 
     fn keys(&self, name: &str) -> Keys {
@@ -70,12 +75,14 @@ impl Store for RedisStore {
         let mut written = vec![Written::Applied; changes.len()];
         for (changes, written) in changes.chunks(SCRIPT_BATCH).zip(written.chunks_mut(SCRIPT_BATCH)) {
             let command = write_command(WRITE.get_hash(), &self.keys(queue), changes);
-            let refused = self.link.hot(async move |redis| match command.query_async::<Vec<(usize, Value)>>(redis).await {
-                Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-                    WRITE.load_async(redis).await?;
-                    command.query_async(redis).await
+            let refused = self.link.hot(async move |redis| {
+                match command.query_async::<Vec<(usize, Value)>>(redis).await {
+                    Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                        WRITE.load_async(redis).await?;
+                        command.query_async(redis).await
+                    }
+                    reply => reply,
                 }
-                reply => reply,
             });
             for (index, refusal) in refused.await? {
                 written[index] = match refusal {
@@ -111,12 +118,21 @@ impl Store for RedisStore {
         let names: Vec<_> = ids.iter().map(JobId::to_string).collect();
         let mut get = redis::pipe();
         get.atomic().cmd("HMGET").arg(entries).arg(&names).cmd("HMGET").arg(payloads).arg(&names);
-        let (entries, payloads): (Blobs, Blobs) = self.link.pooled(async move |redis| get.query_async(redis).await).await?;
+        let (entries, payloads): (Blobs, Blobs) =
+            self.link.pooled(async move |redis| get.query_async(redis).await).await?;
         let found = ids.iter().zip(entries).zip(payloads);
-        found.map(|((id, entry), payload)| entry.map(|entry| decode_entry(*id, entry, payload)).transpose()).collect()
+        found
+            .map(|((id, entry), payload)| entry.map(|entry| decode_entry(*id, entry, payload)).transpose())
+            .collect()
     }
 
-    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp) -> Result<Vec<Entry>> {
+    async fn page(
+        &self,
+        queue: &str,
+        shelf: Shelf,
+        after: Option<Position>,
+        until: Timestamp,
+    ) -> Result<Vec<Entry>> {
         let from = after.map_or("-".into(), |(at, id)| format!("({}{id}", encode_time(at)));
         let mut call = PAGE.key(&self.keys(queue).shelf(shelf));
         // A tilde sorts after every id.
@@ -124,7 +140,8 @@ impl Store for RedisStore {
         let page: Vec<(String, Vec<u8>, Option<Vec<u8>>)> =
             self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
         let entry = |(id, entry, payload): (String, _, _)| {
-            let id = id.parse().map_err(|_| Error::Unreadable(format!("Redis holds a damaged job id, {id:?}")))?;
+            let id =
+                id.parse().map_err(|_| Error::Unreadable(format!("Redis holds a damaged job id, {id:?}")))?;
             decode_entry(id, entry, payload)
         };
         page.into_iter().map(entry).collect()
@@ -148,7 +165,11 @@ impl Store for RedisStore {
         drop_all.await
     }
 
-    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>> {
+    async fn roster(
+        &self,
+        name: &str,
+        member: Option<(&str, &[u8], Duration)>,
+    ) -> Result<Vec<(String, Bytes)>> {
         let mut call = ROSTER.key(self.keys(name).named("roster"));
         if let Some((id, value, ttl)) = member {
             call.arg(id).arg(value).arg(ttl.as_millis() as u64);
@@ -178,7 +199,13 @@ impl Store for RedisStore {
         Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
     }
 
-    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64) -> Result<()> {
+    async fn cache_put(
+        &self,
+        queue: &str,
+        values: &[(Digest, Bytes)],
+        max_age: Duration,
+        budget: u64,
+    ) -> Result<()> {
         let mut call = CACHE_PUT.key(&self.keys(queue).cache());
         call.arg(max_age.as_millis() as u64).arg(budget);
         values.iter().for_each(|(key, value)| _ = call.arg(key.to_string()).arg(&value[..]));
@@ -194,7 +221,9 @@ impl Store for RedisStore {
             }
         });
         let info = info.await?;
-        Ok(["run_id", "master_replid", "evicted_keys"].map(|field| info.get::<String>(field).unwrap_or_default()).join(" "))
+        Ok(["run_id", "master_replid", "evicted_keys"]
+            .map(|field| info.get::<String>(field).unwrap_or_default())
+            .join(" "))
     }
 
     async fn clear(&self, queue: &str) -> Result<()> {
@@ -204,7 +233,8 @@ impl Store for RedisStore {
             loop {
                 let keys: Vec<Vec<u8>>;
                 let mut scan = cmd("SCAN");
-                (cursor, keys) = scan.arg(cursor).arg(&["MATCH", &pattern, "COUNT", "2000"]).query_async(redis).await?;
+                (cursor, keys) =
+                    scan.arg(cursor).arg(&["MATCH", &pattern, "COUNT", "2000"]).query_async(redis).await?;
                 if !keys.is_empty() {
                     cmd("UNLINK").arg(keys).exec_async(redis).await?;
                 }

@@ -60,8 +60,15 @@ struct Bench {
 
 pub async fn run(Arguments { jobs, pack, json }: Arguments, deployment: &Deployment) -> Result<Exit> {
     let (backend, queue) = (deployment.servers()?, format!("bench-{:.8}", JobId::random().to_string()));
-    let settings = Settings::parse(&format!("[queues.{queue}]\npack = {pack}\nconcurrency = 256\nprefetch = 2048\nremember = \"1h\""))?;
-    let bench = Bench { producer: Producer::with_settings(backend.clone(), settings.clone()), backend, settings, queue };
+    let settings = Settings::parse(&format!(
+        "[queues.{queue}]\npack = {pack}\nconcurrency = 256\nprefetch = 2048\nremember = \"1h\""
+    ))?;
+    let bench = Bench {
+        producer: Producer::with_settings(backend.clone(), settings.clone()),
+        backend,
+        settings,
+        queue,
+    };
     let admin = deployment.admin(&bench.backend);
     admin.status_of(std::slice::from_ref(&bench.queue)).await?;
     let times = tokio::select! {
@@ -71,7 +78,8 @@ pub async fn run(Arguments { jobs, pack, json }: Arguments, deployment: &Deploym
     admin.delete_queue(&bench.queue).await?;
 
     let (enqueue, drain) = times?;
-    let [enqueue_per_s, drain_per_s, both_per_s] = [enqueue, drain, enqueue + drain].map(|time| (jobs as f64 / time.as_secs_f64()) as u64);
+    let [enqueue_per_s, drain_per_s, both_per_s] =
+        [enqueue, drain, enqueue + drain].map(|time| (jobs as f64 / time.as_secs_f64()) as u64);
     if json {
         output::print_json(&Figures { jobs, pack, enqueue_per_s, drain_per_s, both_per_s })?;
     } else {
@@ -106,7 +114,11 @@ impl Bench {
 
     async fn enqueue(&self, numbers: Range<u64>) -> Result<()> {
         for from in numbers.clone().step_by(SLICE as usize) {
-            if let Err(error) = self.producer.enqueue_all((from..numbers.end.min(from + SLICE)).map(|number| self.job(number))).await {
+            if let Err(error) = self
+                .producer
+                .enqueue_all((from..numbers.end.min(from + SLICE)).map(|number| self.job(number)))
+                .await
+            {
                 bail!("{error}");
             }
         }

@@ -35,7 +35,9 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
     let queues = deployment.queues(&admin).await?;
     match command {
         Command::List { json } => output::list_items(&admin, &queues, Shelf::Dead, json).await?,
-        Command::Show { job, json } => output::show_item(&find_one(&admin, &queues, Shelf::Dead, &job).await?, json)?,
+        Command::Show { job, json } => {
+            output::show_item(&find_one(&admin, &queues, Shelf::Dead, &job).await?, json)?
+        }
         Command::Replay { jobs, all } => {
             // Every name is checked before any job is sent.
             let (mut items, mut replayed) = (Vec::new(), 0);
@@ -43,8 +45,10 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
                 items.push(find_one(&admin, &queues, Shelf::Dead, &job).await?);
             }
             for queue in &queues {
-                let named: Vec<_> = items.iter().filter(|item| item.queue == *queue).map(|item| item.parked.job.id).collect();
-                replayed += if all { admin.replay_all(queue).await? } else { admin.replay(queue, &named).await? };
+                let named: Vec<_> =
+                    items.iter().filter(|item| item.queue == *queue).map(|item| item.parked.job.id).collect();
+                replayed +=
+                    if all { admin.replay_all(queue).await? } else { admin.replay(queue, &named).await? };
             }
             output::note(&format!("{} replayed", output::count(replayed as u64, "job")));
         }

@@ -33,23 +33,31 @@ pub async fn run(Arguments { source }: Arguments, deployment: &Deployment) -> Re
         for row in chunk {
             let Some(row) = bad_rows.screen(row?) else { continue };
             match results.next().expect("each good row was enqueued") {
-                Ok(ticket) => (confirmed, duplicates) = (confirmed + 1, duplicates + u64::from(ticket.is_duplicate())),
+                Ok(ticket) => {
+                    (confirmed, duplicates) = (confirmed + 1, duplicates + u64::from(ticket.is_duplicate()))
+                }
                 Err(error) => bad_rows.refused(&row, error).with_context(|| unconfirmed(&row))?,
             }
         }
         bar.set_position(confirmed);
     }
     bar.finish_and_clear();
-    let repeats = if duplicates > 0 { format!(", {duplicates} of them already known") } else { String::new() };
+    let repeats =
+        if duplicates > 0 { format!(", {duplicates} of them already known") } else { String::new() };
     output::note(&format!("{} enqueued on {}{repeats}", count(confirmed, "row"), deployment.queue()));
     Ok(bad_rows.finish())
 }
 
 /// Enqueues jobs, and says of each how it went.
-pub async fn enqueue_each(producer: &Producer, jobs: impl Iterator<Item = Enqueue<Moderate>>) -> Vec<backstop_job::Result<Ticket<Moderate>>> {
+pub async fn enqueue_each(
+    producer: &Producer,
+    jobs: impl Iterator<Item = Enqueue<Moderate>>,
+) -> Vec<backstop_job::Result<Ticket<Moderate>>> {
     match producer.enqueue_all(jobs).await {
         Ok(tickets) => tickets.into_iter().map(Ok).collect(),
-        Err(partly) => partly.results.into_iter().map(|result| result.map_err(|unconfirmed| unconfirmed.error)).collect(),
+        Err(partly) => {
+            partly.results.into_iter().map(|result| result.map_err(|unconfirmed| unconfirmed.error)).collect()
+        }
     }
 }
 

@@ -15,7 +15,10 @@ pub async fn find_one(admin: &Admin, queues: &[String], shelf: Shelf, name: &str
         0 => Err(invalid(format!("no job in {place} is named {name:?} (see `backstop {shelf} list`)"))),
         count => {
             let ids: Vec<_> = found.iter().take(5).map(|item| item.parked.job.id.to_string()).collect();
-            Err(invalid(format!("{count} jobs in {place} are named {name:?}; give a job id, such as {}", ids.join(" or "))))
+            Err(invalid(format!(
+                "{count} jobs in {place} are named {name:?}; give a job id, such as {}",
+                ids.join(" or ")
+            )))
         }
     }
 }

@@ -56,10 +56,19 @@ fn train(source: &Source, label: &str, out: &Path) -> Result<Exit> {
     let (mut examples, mut bad_rows) = (Vec::new(), BadRows::default());
     for row in source.open(Some(label))? {
         let Some(row) = bad_rows.screen(row?) else { continue };
-        match row.label.as_deref().unwrap_or_default().to_lowercase().replace(',', ".").trim_end_matches(".00").trim_end_matches(".0") {
+        match row
+            .label
+            .as_deref()
+            .unwrap_or_default()
+            .to_lowercase()
+            .replace(',', ".")
+            .trim_end_matches(".00")
+            .trim_end_matches(".0")
+        {
             "1" | "true" | "yes" | "block" => examples.push(Example { text: row.text, block: true }),
             "0" | "false" | "no" | "allow" => examples.push(Example { text: row.text, block: false }),
-            _ => bad_rows.report(row.line, &format!("its {label} is {:?}, not 1 or 0", row.label.unwrap_or_default())),
+            _ => bad_rows
+                .report(row.line, &format!("its {label} is {:?}, not 1 or 0", row.label.unwrap_or_default())),
         }
     }
     let (model, report) = NgramModel::train(&examples)?;
@@ -68,7 +77,8 @@ fn train(source: &Source, label: &str, out: &Path) -> Result<Exit> {
     if report.decided == 0.0 {
         note("it will always abstain: these rows are too few, or too mixed, to keep errors under 2%");
     } else {
-        let [decided, missed, wrong] = [report.decided, report.missed, report.wrongly_blocked].map(|share| 100.0 * share);
+        let [decided, missed, wrong] =
+            [report.decided, report.missed, report.wrongly_blocked].map(|share| 100.0 * share);
         note(&format!(
             "in cross-validation it decides {decided:.1}% of rows, allows {missed:.1}% of those to block, and is wrong in {wrong:.1}% of its blocks"
         ));
@@ -88,7 +98,10 @@ fn predict(model: &NgramModel, source: &Source, json: bool) -> Result<Exit> {
         if json {
             output::write_json(&mut out, &Prediction { id: &row.id, action });
         } else {
-            out.extend(format!("{:6}  {action:7}  {}\n", output::printable(&row.id), output::printable(&row.text)).bytes());
+            out.extend(
+                format!("{:6}  {action:7}  {}\n", output::printable(&row.id), output::printable(&row.text))
+                    .bytes(),
+            );
         }
         if out.len() >= PRINT_BYTES {
             output::print(&std::mem::take(&mut out))?;

@@ -46,7 +46,8 @@ pub async fn run(Arguments { json, wait, source }: Arguments, deployment: &Deplo
         (row, outcome)
     });
     let print = async {
-        let (mut printer, mut summary, mut bad_rows) = (OutcomePrinter::new(json), Summary::default(), BadRows::default());
+        let (mut printer, mut summary, mut bad_rows) =
+            (OutcomePrinter::new(json), Summary::default(), BadRows::default());
         let mut chunks = outcomes.buffered(ROWS_IN_FLIGHT).ready_chunks(ROWS_IN_FLIGHT);
         while let Some(chunk) = chunks.next().await {
             let mut finished = Vec::new();
@@ -80,7 +81,9 @@ async fn outcome(
         State::Unknown => is_idle.get(),
         _ => true,
     };
-    if let Some(deadline) = deadline && let Ok(outcome) = timeout_at(deadline, ticket.wait_until(is_settled)).await {
+    if let Some(deadline) = deadline
+        && let Ok(outcome) = timeout_at(deadline, ticket.wait_until(is_settled)).await
+    {
         return outcome;
     }
     ticket.outcome().await

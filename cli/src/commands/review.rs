@@ -35,7 +35,9 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
     let queues = deployment.queues(&admin).await?;
     match command {
         Command::List { json } => output::list_items(&admin, &queues, Shelf::Review, json).await?,
-        Command::Show { job, json } => output::show_item(&find_one(&admin, &queues, Shelf::Review, &job).await?, json)?,
+        Command::Show { job, json } => {
+            output::show_item(&find_one(&admin, &queues, Shelf::Review, &job).await?, json)?
+        }
         Command::Decide { job, decision } => {
             let item = find_one(&admin, &queues, Shelf::Review, &job).await?;
             let job = &item.parked.job;
@@ -49,7 +51,9 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
 fn result_of(kind: &str, decision: &str) -> Result<Value> {
     if kind != Moderate::KIND {
         return serde_json::from_str(decision).map_err(|error| {
-            invalid(format!("the decision on a {kind:?} job must be its output as JSON, such as '\"text\"': {error}"))
+            invalid(format!(
+                "the decision on a {kind:?} job must be its output as JSON, such as '\"text\"': {error}"
+            ))
         });
     }
     let action: Action = serde_json::from_value(decision.to_lowercase().into())

@@ -39,7 +39,8 @@ fn as_header(line: &Line, text_column: &str) -> Option<(char, Vec<String>)> {
 
 impl Layout {
     pub fn find(source: &Source, label: Option<&str>, lines: &mut Lines) -> Result<Self> {
-        let flags = [&source.text_column, &source.id_column, &source.tenant_column, &source.subject_column].map(Option::as_deref);
+        let flags = [&source.text_column, &source.id_column, &source.tenant_column, &source.subject_column]
+            .map(Option::as_deref);
         let required = [flags[0], flags[1], flags[2], flags[3], label];
         let defaults = [Some("text"), Some("id"), Some("tenant"), Some("subject"), None];
         let names: [_; 5] = std::array::from_fn(|index| required[index].or(defaults[index]));
@@ -49,22 +50,33 @@ impl Layout {
         let Some(first) = top.first() else { return Ok(Self::Plain) };
         let opening = first.text.clone().unwrap_or_default();
         if opening.matches('\0').count() > 1 || opening.starts_with("PK\u{3}\u{4}") {
-            bail!("it is not text (save a spreadsheet as CSV; for UTF-16 with no byte-order mark, add --encoding utf-16le)");
+            bail!(
+                "it is not text (save a spreadsheet as CSV; for UTF-16 with no byte-order mark, add --encoding utf-16le)"
+            );
         }
-        let header = top.iter().enumerate().find_map(|(index, line)| Some((index, as_header(line, text_column)?)));
+        let header =
+            top.iter().enumerate().find_map(|(index, line)| Some((index, as_header(line, text_column)?)));
         // Plain text can hold a line such as "hi, text", so there only a first line or tabs make a header.
-        let is_table = header.as_ref().is_some_and(|(index, (separator, _))| *index == 0 || *separator == '\t');
-        let is_json = |line: &Line| line.text.as_ref().is_ok_and(|text| serde_json::from_str::<Map<_, _>>(text).is_ok());
+        let is_table =
+            header.as_ref().is_some_and(|(index, (separator, _))| *index == 0 || *separator == '\t');
+        let is_json = |line: &Line| {
+            line.text.as_ref().is_ok_and(|text| serde_json::from_str::<Map<_, _>>(text).is_ok())
+        };
         let extension = source.file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = match (source.format, extension.as_str()) {
             (Some(format), _) => format,
             (_, "jsonl" | "ndjson" | "json") => Format::Jsonl,
-            _ if 2 * top.iter().filter(|line| is_json(line)).count() > top.len() || is_json(first) => Format::Jsonl,
+            _ if 2 * top.iter().filter(|line| is_json(line)).count() > top.len() || is_json(first) => {
+                Format::Jsonl
+            }
             (_, "csv" | "tsv") => Format::Csv,
             _ if is_table || required.iter().any(Option::is_some) => Format::Csv,
             _ => match &header {
                 Some((index, (_, cells))) if cells.len() > 1 => {
-                    bail!("line {} looks like a header: add --format csv if it is one, or --format lines", top[*index].number)
+                    bail!(
+                        "line {} looks like a header: add --format csv if it is one, or --format lines",
+                        top[*index].number
+                    )
                 }
                 _ => Format::Lines,
             },
@@ -76,10 +88,17 @@ impl Layout {
                 Self::table(separator, header, names, required)?
             }
             (Format::Csv, None) => {
-                let shown: String = first.text.clone().unwrap_or_else(|problem| problem).chars().take(120).collect();
-                bail!("no column is named {text_column:?}; name it with --text-column, or use --format lines. Line {}: {shown}", first.number)
+                let shown: String =
+                    first.text.clone().unwrap_or_else(|problem| problem).chars().take(120).collect();
+                bail!(
+                    "no column is named {text_column:?}; name it with --text-column, or use --format lines. Line {}: {shown}",
+                    first.number
+                )
             }
-            (Format::Jsonl, _) if opening.trim() == "{" || opening.trim_start().starts_with('[') && !top.iter().any(is_json) => {
+            (Format::Jsonl, _)
+                if opening.trim() == "{"
+                    || opening.trim_start().starts_with('[') && !top.iter().any(is_json) =>
+            {
                 bail!("it is one JSON value; JSON Lines has an object on each line (try `jq -c '.[]'`)")
             }
             (Format::Jsonl, _) => Self::JsonLines { names: names.map(|name| name.map(String::from)) },
@@ -88,7 +107,12 @@ impl Layout {
         })
     }
 
-    fn table(separator: char, header: Vec<String>, names: [Option<&str>; 5], required: [Option<&str>; 5]) -> Result<Self> {
+    fn table(
+        separator: char,
+        header: Vec<String>,
+        names: [Option<&str>; 5],
+        required: [Option<&str>; 5],
+    ) -> Result<Self> {
         let mut columns = [None; 5];
         for (index, name) in names.into_iter().enumerate() {
             let Some(name) = name else { continue };
@@ -110,11 +134,13 @@ impl Layout {
                 (_, Err(problem)) => Err(problem),
                 (Self::Plain, Ok(text)) => Ok([Some(text), None, None, None, None]),
                 (Self::JsonLines { names }, Ok(text)) => json_cells(&text, names),
-                (Self::Table { separator, header, columns }, Ok(text)) => match split(&text, *separator, lines)? {
-                    Ok(fields) if fields.iter().all(|field| field.trim().is_empty()) => continue,
-                    Ok(fields) if fields == *header && header.len() > 1 => continue,
-                    fields => table_cells(fields, header.len(), columns),
-                },
+                (Self::Table { separator, header, columns }, Ok(text)) => {
+                    match split(&text, *separator, lines)? {
+                        Ok(fields) if fields.iter().all(|field| field.trim().is_empty()) => continue,
+                        Ok(fields) if fields == *header && header.len() > 1 => continue,
+                        fields => table_cells(fields, header.len(), columns),
+                    }
+                }
             };
             return Ok(Some((number, cells)));
         }
@@ -126,22 +152,29 @@ fn table_cells(fields: Fields, width: usize, columns: &[Option<usize>; 5]) -> Re
     let fields = fields?;
     // Part of the text may be in the extra fields, and would go unread.
     if fields.iter().skip(width).any(|field| !field.trim().is_empty()) {
-        return Err(format!("it has {} fields and the header has {width} (put quotes around a text that holds the separator)", fields.len()));
+        return Err(format!(
+            "it has {} fields and the header has {width} (put quotes around a text that holds the separator)",
+            fields.len()
+        ));
     }
     Ok(columns.map(|column| fields.get(column?).cloned()))
 }
 
 fn json_cells(line: &str, names: &[Option<String>; 5]) -> Result<Cells, String> {
-    let object: Map<String, Value> = serde_json::from_str(line).map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;
+    let object: Map<String, Value> = serde_json::from_str(line)
+        .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;
     let mut cells = Cells::default();
     for (cell, name) in cells.iter_mut().zip(names) {
         let Some(name) = name else { continue };
-        *cell = match object.get(name).or_else(|| Some(object.iter().find(|(key, _)| same_name(key, name))?.1)) {
-            None | Some(Value::Null) => None,
-            Some(Value::String(text)) => Some(text.clone()),
-            Some(Value::Array(_) | Value::Object(_)) => return Err(format!("its {name:?} is not a string or a number")),
-            Some(scalar) => Some(scalar.to_string()),
-        };
+        *cell =
+            match object.get(name).or_else(|| Some(object.iter().find(|(key, _)| same_name(key, name))?.1)) {
+                None | Some(Value::Null) => None,
+                Some(Value::String(text)) => Some(text.clone()),
+                Some(Value::Array(_) | Value::Object(_)) => {
+                    return Err(format!("its {name:?} is not a string or a number"));
+                }
+                Some(scalar) => Some(scalar.to_string()),
+            };
     }
     Ok(cells)
 }

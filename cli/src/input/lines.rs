@@ -32,7 +32,12 @@ impl Line {
 
 impl Lines {
     pub fn new(text: Box<dyn Read + Send>) -> Self {
-        Self { reader: BufReader::with_capacity(1 << 16, text), put_back: VecDeque::new(), count: 0, after_return: false }
+        Self {
+            reader: BufReader::with_capacity(1 << 16, text),
+            put_back: VecDeque::new(),
+            count: 0,
+            after_return: false,
+        }
     }
 
     pub fn put_back(&mut self, lines: Vec<Line>) {
@@ -43,7 +48,9 @@ impl Lines {
     pub fn peek_filled(&mut self, count: usize) -> io::Result<Vec<Line>> {
         let mut seen = Vec::from_iter(self.next_filled()?);
         // A quoted text may hold blank lines, so they are put back too.
-        while seen.len() < 2 * count && let Some(line) = self.next()? {
+        while seen.len() < 2 * count
+            && let Some(line) = self.next()?
+        {
             seen.push(line);
         }
         let filled = seen.iter().filter(|line| !line.is_blank()).take(count).cloned().collect();
@@ -82,7 +89,8 @@ impl Lines {
                 return Err(io::Error::other(format!("line {} has no end in 256 MiB", self.count + 1)));
             }
             self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
-            let (used, is_whole) = (end.map_or(part.len(), |end| end + 1), end.is_some() || buffer.is_empty());
+            let (used, is_whole) =
+                (end.map_or(part.len(), |end| end + 1), end.is_some() || buffer.is_empty());
             self.reader.consume(used);
             if is_whole {
                 break;

@@ -14,7 +14,11 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use layout::Layout;
 use lines::Lines;
-use std::{fs::File, io::Read, path::{Path, PathBuf}};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 use tokio::sync::mpsc;
 
 /// Rows that are read ahead of their use.
@@ -84,7 +88,10 @@ impl Source {
     pub fn open(&self, label: Option<&str>) -> Result<Rows> {
         let file: Box<dyn Read + Send> = match self.file.to_str() {
             Some("-") => Box::new(std::io::stdin()),
-            _ => Box::new(File::open(&self.file).map_err(|error| invalid(format!("{}: {error}", self.file.display())))?),
+            _ => Box::new(
+                File::open(&self.file)
+                    .map_err(|error| invalid(format!("{}: {error}", self.file.display())))?,
+            ),
         };
         self.read(file, label)
     }
@@ -98,7 +105,8 @@ impl Source {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.encoding).bom_override(true).strip_bom(true).utf8_passthru(true);
         let (mut lines, name) = (Lines::new(Box::new(decoder.build(bytes))), self.file.display().to_string());
-        let layout = Layout::find(self, label, &mut lines).map_err(|error| invalid(format!("{name}: {error}")))?;
+        let layout =
+            Layout::find(self, label, &mut lines).map_err(|error| invalid(format!("{name}: {error}")))?;
         Ok(Rows { lines, layout, count: 0, name })
     }
 }

@@ -33,7 +33,8 @@ pub(super) fn split(first: &str, separator: char, lines: &mut Lines) -> io::Resu
             };
             quoted = closing.and_then(|closing| {
                 let after = record[closing + 1..].trim_start_matches(' ');
-                (after.is_empty() || after.starts_with(separator)).then(|| (closing, record.len() - after.len()))
+                (after.is_empty() || after.starts_with(separator))
+                    .then(|| (closing, record.len() - after.len()))
             });
             // Files with tabs are often written with no quoting, and then a quote is just text.
             if quoted.is_none() && closing.is_none_or(|closing| closing >= length_before) {
@@ -45,7 +46,10 @@ pub(super) fn split(first: &str, separator: char, lines: &mut Lines) -> io::Resu
                 record.truncate(length_before);
             }
         }
-        let end = quoted.map_or_else(|| record[start..].find(separator).map_or(record.len(), |at| start + at), |(_, end)| end);
+        let end = quoted.map_or_else(
+            || record[start..].find(separator).map_or(record.len(), |at| start + at),
+            |(_, end)| end,
+        );
         fields.push(match quoted {
             Some((closing, _)) => record[opening + 1..closing].replace("\"\"", "\""),
             None => record[start..end].to_owned(),

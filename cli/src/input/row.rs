@@ -30,8 +30,10 @@ struct Meta<'a> {
 impl Row {
     pub(super) fn new(line: u64, number: u64, [text, rest @ ..]: Cells) -> Result<Self, String> {
         let text = text.filter(|text| !text.trim().is_empty()).ok_or("it has no text")?;
-        let [id, tenant, subject, label] = rest.map(|cell| Some(cell?.trim().to_owned()).filter(|cell| !cell.is_empty()));
-        let [id_part, tenant_part, subject_part] = [&id, &tenant, &subject].map(|part| part.as_deref().unwrap_or_default().as_bytes());
+        let [id, tenant, subject, label] =
+            rest.map(|cell| Some(cell?.trim().to_owned()).filter(|cell| !cell.is_empty()));
+        let [id_part, tenant_part, subject_part] =
+            [&id, &tenant, &subject].map(|part| part.as_deref().unwrap_or_default().as_bytes());
         let key = Digest::of(&[id_part, tenant_part, subject_part, text.as_bytes()]);
         Ok(Self { line, id: id.unwrap_or_else(|| number.to_string()), text, tenant, subject, label, key })
     }

@@ -8,7 +8,9 @@ fn open(name: &str, bytes: impl AsRef<[u8]>, source: Source) -> Result<Vec<Resul
 
 /// Each row as `id=text`, or as the line of a bad one.
 fn read(name: &str, bytes: impl AsRef<[u8]>) -> Vec<String> {
-    let shown = |row: Result<Row, BadRow>| row.map_or_else(|bad| format!("bad {}", bad.line), |row| format!("{}={}", row.id, row.text));
+    let shown = |row: Result<Row, BadRow>| {
+        row.map_or_else(|bad| format!("bad {}", bad.line), |row| format!("{}={}", row.id, row.text))
+    };
     open(name, bytes, Source::default()).unwrap().into_iter().map(shown).collect()
 }
 
@@ -43,10 +45,15 @@ fn plain_lines_and_a_single_column_keep_their_commas() {
 
 #[test]
 fn a_bad_row_costs_only_itself() {
-    let file = b"id,text\n1,\"open\n2,fine\n3,\"quoted\"\n4,a,b\n5,\n6,\xff\n7,\"Hi\" she said\n8,\"open\n9,last";
-    let rows = ["bad 2", "2=fine", "3=quoted", "bad 5", "bad 6", "bad 7", "7=\"Hi\" she said", "bad 9", "9=last"];
+    let file =
+        b"id,text\n1,\"open\n2,fine\n3,\"quoted\"\n4,a,b\n5,\n6,\xff\n7,\"Hi\" she said\n8,\"open\n9,last";
+    let rows =
+        ["bad 2", "2=fine", "3=quoted", "bad 5", "bad 6", "bad 7", "7=\"Hi\" she said", "bad 9", "9=last"];
     assert_eq!(read("f.csv", file), rows);
-    assert_eq!(read("f.jsonl", "{\"text\":\"a\"}\n{oops\n{\"text\":{}}\n{\"id\":7,\"text\":\"b\"}"), ["1=a", "bad 2", "bad 3", "7=b"]);
+    assert_eq!(
+        read("f.jsonl", "{\"text\":\"a\"}\n{oops\n{\"text\":{}}\n{\"id\":7,\"text\":\"b\"}"),
+        ["1=a", "bad 2", "bad 3", "7=b"]
+    );
 }
 
 #[test]
@@ -70,7 +77,8 @@ fn a_file_that_cannot_be_understood_names_the_cause() {
 
 #[test]
 fn flags_name_other_columns_and_encodings() {
-    let source = Source { text_column: Some("内容".into()), encoding: Some(encoding_rs::GBK), ..Default::default() };
+    let source =
+        Source { text_column: Some("内容".into()), encoding: Some(encoding_rs::GBK), ..Default::default() };
     let rows = open("f.csv", encoding_rs::GBK.encode("内容,tenant\n你好,t\n").0, source).unwrap();
     let row = rows[0].as_ref().unwrap();
     assert_eq!((row.text.as_str(), row.tenant.as_deref()), ("你好", Some("t")));
@@ -78,7 +86,8 @@ fn flags_name_other_columns_and_encodings() {
 
 #[test]
 fn a_key_follows_the_id_tenant_and_text_but_not_the_place() {
-    let keys = ["id,text\n1,a", "id,text\n1,b", "id,text\n2,a", "id,text,tenant\n1,a,t", "text\na"].map(|file| key("f.csv", file));
+    let keys = ["id,text\n1,a", "id,text\n1,b", "id,text\n2,a", "id,text,tenant\n1,a,t", "text\na"]
+        .map(|file| key("f.csv", file));
     assert_eq!(std::collections::HashSet::from(keys).len(), keys.len());
     assert_eq!(key("f.txt", "\n\na"), keys[4]);
     assert_eq!(key("f.jsonl", r#"{"id":1,"text":"a"}"#), keys[0]);

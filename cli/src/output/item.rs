@@ -57,11 +57,18 @@ pub fn show_item(item: &Item, json: bool) -> Result<()> {
         ("worker", Some(worker_version.clone())),
         ("payload", Some(payload_text(&item.payload))),
     ];
-    let lines = fields.into_iter().filter_map(|(name, value)| Some(format!("{name:8} {}\n", printable(&value?))));
+    let lines =
+        fields.into_iter().filter_map(|(name, value)| Some(format!("{name:8} {}\n", printable(&value?))));
     print(format!("{}\n", lines.collect::<String>()).as_bytes())?;
     if !job.attempts.is_empty() {
         let rows = job.attempts.iter().zip(1u32..).map(|(attempt, number)| {
-            [number.to_string(), attempt.at.to_string(), attempt.worker.clone(), attempt.worker_version.clone(), attempt.error.clone()]
+            [
+                number.to_string(),
+                attempt.at.to_string(),
+                attempt.worker.clone(),
+                attempt.worker_version.clone(),
+                attempt.error.clone(),
+            ]
         });
         print_table(["ATTEMPT", "AT", "WORKER", "VERSION", "ERROR"], rows)?;
     }
@@ -72,11 +79,21 @@ fn as_row(item: &Item) -> [String; 7] {
     let Parked { job, cause, reason, at, .. } = &item.parked;
     let short = |text: &str| truncate_str(&printable(text), CELL_WIDTH, "…").into_owned();
     let payload = match &item.payload {
-        Payload::Json(Value::Object(fields)) if fields.len() == 1 => fields.values().next().and_then(Value::as_str).map(String::from),
+        Payload::Json(Value::Object(fields)) if fields.len() == 1 => {
+            fields.values().next().and_then(Value::as_str).map(String::from)
+        }
         _ => None,
     };
     let payload = payload.unwrap_or_else(|| payload_text(&item.payload));
-    [job.id.to_string(), short(&item.own_id().unwrap_or("-".into())), item.queue.clone(), at.to_string(), cause.to_string(), short(reason), short(&payload)]
+    [
+        job.id.to_string(),
+        short(&item.own_id().unwrap_or("-".into())),
+        item.queue.clone(),
+        at.to_string(),
+        cause.to_string(),
+        short(reason),
+        short(&payload),
+    ]
 }
 
 fn payload_text(payload: &Payload) -> String {

@@ -54,7 +54,8 @@ fn steers_terminal(character: char) -> bool {
 
 /// The text on one line, with no control characters.
 pub fn printable(text: &str) -> String {
-    text.replace(|character: char| steers_terminal(character) && character.is_whitespace(), " ").replace(steers_terminal, "\u{fffd}")
+    text.replace(|character: char| steers_terminal(character) && character.is_whitespace(), " ")
+        .replace(steers_terminal, "\u{fffd}")
 }
 
 /// Adds a line of JSON.
@@ -63,7 +64,9 @@ pub fn write_json(out: &mut Vec<u8>, value: &impl Serialize) {
     for part in json.split_inclusive(steers_terminal) {
         let text = part.trim_end_matches(steers_terminal);
         out.extend(text.as_bytes());
-        part[text.len()..].chars().for_each(|control| out.extend(format!("\\u{:04x}", u32::from(control)).as_bytes()));
+        part[text.len()..]
+            .chars()
+            .for_each(|control| out.extend(format!("\\u{:04x}", u32::from(control)).as_bytes()));
     }
     out.push(b'\n');
 }
@@ -74,9 +77,15 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     print(&line)
 }
 
-pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+pub fn print_table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
     let mut table = Table::new();
-    table.load_style(NOTHING).set_header(header).add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table
+        .load_style(NOTHING)
+        .set_header(header)
+        .add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     print(format!("{}\n", table.trim_fmt()).as_bytes())
 }
@@ -89,7 +98,8 @@ pub fn count(number: u64, noun: &str) -> String {
 /// A bar over a file's rows, which are counted meanwhile if the file can be read twice.
 pub fn progress(verb: &'static str, source: &Source) -> ProgressBar {
     let style = |template| ProgressStyle::with_template(template).expect("a valid template");
-    let bar = ProgressBar::no_length().with_style(style("{spinner} {msg}: {human_pos} rows")).with_message(verb);
+    let bar =
+        ProgressBar::no_length().with_style(style("{spinner} {msg}: {human_pos} rows")).with_message(verb);
     let bar = BARS.add(bar.with_finish(ProgressFinish::AndClear));
     bar.enable_steady_tick(Duration::from_millis(100));
     let (weak, source) = (bar.downgrade(), source.clone());
@@ -100,7 +110,9 @@ pub fn progress(verb: &'static str, source: &Source) -> ProgressBar {
                 note(&format!("{verb}: {} so far", count(done, "row")));
                 std::thread::sleep(PROGRESS_LINE_GAP);
             }
-        } else if source.file.is_file() && let Ok(rows) = source.open(None) {
+        } else if source.file.is_file()
+            && let Ok(rows) = source.open(None)
+        {
             let total = rows.map_while(Result::ok).flatten().count();
             if let Some(bar) = weak.upgrade() {
                 bar.set_length(total as u64);

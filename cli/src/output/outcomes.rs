@@ -29,7 +29,8 @@ pub struct OutcomePrinter {
 
 impl OutcomePrinter {
     pub fn new(json: bool) -> Self {
-        let width = Term::stdout().size_checked().map_or(WIDTH_WITHOUT_TERMINAL, |(_, columns)| columns.into());
+        let width =
+            Term::stdout().size_checked().map_or(WIDTH_WITHOUT_TERMINAL, |(_, columns)| columns.into());
         Self { json, id_width: None, width }
     }
 
@@ -46,8 +47,12 @@ impl OutcomePrinter {
                 continue;
             }
             let (action, style) = match &outcome.result {
-                Some(Verdict { action: Action::Allow, .. }) => (Action::Allow.to_string(), Style::new().green()),
-                Some(Verdict { action: Action::Block, .. }) => (Action::Block.to_string(), Style::new().red()),
+                Some(Verdict { action: Action::Allow, .. }) => {
+                    (Action::Allow.to_string(), Style::new().green())
+                }
+                Some(Verdict { action: Action::Block, .. }) => {
+                    (Action::Block.to_string(), Style::new().red())
+                }
                 None => (outcome.state.to_string(), Style::new().yellow()),
             };
             let served_by = outcome.served_by.map_or("-".into(), |by| by.to_string());
@@ -62,19 +67,29 @@ impl OutcomePrinter {
             pad_str(&printable(&start), width, Alignment::Left, Some("…")).into_owned()
         };
         // An id is never cut: it is how the row is found again.
-        let id = pad_str(&printable(id), self.id_width.unwrap_or_default(), Alignment::Left, None).into_owned();
-        let rest = self.width.saturating_sub(console::measure_text_width(&id) + WIDTHS.iter().sum::<usize>() + 8);
+        let id =
+            pad_str(&printable(id), self.id_width.unwrap_or_default(), Alignment::Left, None).into_owned();
+        let rest =
+            self.width.saturating_sub(console::measure_text_width(&id) + WIDTHS.iter().sum::<usize>() + 8);
         let action = style.apply_to(cell(action, WIDTHS[0]));
-        let line = format!("{id}  {action}  {}  {}  {}", cell(served_by, WIDTHS[1]), cell(why, WIDTHS[2]), cell(text, rest.max(10)));
+        let line = format!(
+            "{id}  {action}  {}  {}  {}",
+            cell(served_by, WIDTHS[1]),
+            cell(why, WIDTHS[2]),
+            cell(text, rest.max(10))
+        );
         out.extend(line.trim_end().bytes().chain([b'\n']));
     }
 }
 
 fn why(outcome: &Outcome<Verdict>) -> String {
-    let Some(Verdict { categories, rule, .. }) = outcome.result.as_ref().filter(|_| outcome.state == State::Done) else {
+    let Some(Verdict { categories, rule, .. }) =
+        outcome.result.as_ref().filter(|_| outcome.state == State::Done)
+    else {
         return outcome.reason.clone().unwrap_or_default();
     };
-    let top = categories.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(name, score)| format!("{name} {score:.2}"));
+    let top =
+        categories.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(name, score)| format!("{name} {score:.2}"));
     let parts = [rule.clone().or(top), outcome.provisional.then(|| "provisional".into())];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

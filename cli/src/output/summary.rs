@@ -31,8 +31,13 @@ impl Summary {
         let actions = listed(&self.actions).chain(listed(&self.unanswered)).collect::<Vec<_>>().join(", ");
         note(&format!("{}{}{actions}", count(self.rows, "row"), if self.rows == 0 { "" } else { ": " }));
         if !self.levels.is_empty() {
-            let provisional = (self.provisional > 0).then(|| format!(" ({} provisional)", HumanCount(self.provisional)));
-            note(&format!("served by: {}{}", listed(&self.levels).collect::<Vec<_>>().join(", "), provisional.unwrap_or_default()));
+            let provisional =
+                (self.provisional > 0).then(|| format!(" ({} provisional)", HumanCount(self.provisional)));
+            note(&format!(
+                "served by: {}{}",
+                listed(&self.levels).collect::<Vec<_>>().join(", "),
+                provisional.unwrap_or_default()
+            ));
         }
     }
 }

@@ -1,7 +1,12 @@
 //! The model file: a magic string, the format, the scripts, the thresholds and the weights in
 //! little-endian order, and a BLAKE3 hash of all that.
 
-use super::{Linear, NgramModel, features::BUCKETS, scripts::{MAX_SCRIPTS, Scripts}, thresholds::Thresholds};
+use super::{
+    Linear, NgramModel,
+    features::BUCKETS,
+    scripts::{MAX_SCRIPTS, Scripts},
+    thresholds::Thresholds,
+};
 use backstop_job::{Error, Result};
 use std::{fs::File, io::Read, path::Path};
 
@@ -27,9 +32,14 @@ impl NgramModel {
         match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first) {
             None => return invalid("it is not a model from `backstop model train`".into()),
             Some(&FORMAT) => {}
-            Some(other) => return invalid(format!("the model is in format {other}; this Backstop reads {FORMAT}")),
+            Some(other) => {
+                return invalid(format!("the model is in format {other}; this Backstop reads {FORMAT}"));
+            }
         }
-        let Some((body, _)) = bytes.split_last_chunk().filter(|(body, hash)| bytes.len() == SIZE && blake3::hash(body) == **hash) else {
+        let Some((body, _)) = bytes
+            .split_last_chunk()
+            .filter(|(body, hash)| bytes.len() == SIZE && blake3::hash(body) == **hash)
+        else {
             return invalid("the model is damaged or cut short".into());
         };
         let (tags, numbers) = body[MAGIC.len() + 1..].as_chunks().0.split_at(MAX_SCRIPTS);
@@ -44,7 +54,9 @@ impl NgramModel {
     pub fn open(path: &Path) -> Result<Self> {
         let invalid = |error: &dyn std::error::Error| Error::Invalid(format!("{}: {error}", path.display()));
         let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes)).map_err(|error| invalid(&error))?;
+        File::open(path)
+            .and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| invalid(&error))?;
         Self::from_bytes(&bytes).map_err(|error| invalid(&error))
     }
 }

@@ -49,8 +49,12 @@ struct Score {
 impl Linear {
     fn score(&self, features: &[u32]) -> Score {
         let weights = features.iter().map(|bucket| self.weights[*bucket as usize]);
-        let (sum, seen) = weights.fold((0.0, 0u32), |(sum, seen), weight| (sum + weight, seen + u32::from(weight != 0.0)));
-        Score { logit: self.bias + sum * features::scale(features), familiarity: seen as f32 / features.len().max(1) as f32 }
+        let (sum, seen) =
+            weights.fold((0.0, 0u32), |(sum, seen), weight| (sum + weight, seen + u32::from(weight != 0.0)));
+        Score {
+            logit: self.bias + sum * features::scale(features),
+            familiarity: seen as f32 / features.len().max(1) as f32,
+        }
     }
 }
 
@@ -70,8 +74,10 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
     use std::sync::LazyLock;
 
-    const FILLER: [&str; 12] =
-        ["the", "match", "was", "today", "really", "your", "post", "about", "music", "this", "weather", "again"];
+    const FILLER: [&str; 12] = [
+        "the", "match", "was", "today", "really", "your", "post", "about", "music", "this", "weather",
+        "again",
+    ];
 
     /// Filler with one telling word. A fifth of the texts have none, and a random label.
     fn examples(count: usize, seed: u64) -> Vec<Example> {
@@ -92,7 +98,9 @@ mod tests {
     #[test]
     fn it_decides_most_unseen_texts_within_its_bound_and_abstains_on_the_rest() {
         let unseen = examples(4000, 2);
-        let count = |guess, block| unseen.iter().filter(|e| e.block == block && MODEL.guess(&e.text) == guess).count() as f64;
+        let count = |guess, block| {
+            unseen.iter().filter(|e| e.block == block && MODEL.guess(&e.text) == guess).count() as f64
+        };
         let (blocked, wrongly_blocked) = (count(Guess::Block, true), count(Guess::Block, false));
         let (allowed, missed) = (count(Guess::Allow, false), count(Guess::Allow, true));
         assert!(blocked + allowed > 3000.0, "{blocked} {allowed}");
@@ -101,7 +109,13 @@ mod tests {
 
     #[test]
     fn it_abstains_on_text_unlike_its_training() {
-        for text in ["Спасибо за отличную статью", "今天天气很好我们去公园散步吧", "Muchas gracias por compartir", "", "👍"] {
+        for text in [
+            "Спасибо за отличную статью",
+            "今天天气很好我们去公园散步吧",
+            "Muchas gracias por compartir",
+            "",
+            "👍",
+        ] {
             assert_eq!(MODEL.guess(text), Guess::Abstain, "{text}");
         }
     }

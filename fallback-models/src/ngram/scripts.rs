@@ -31,8 +31,11 @@ fn main_script(letters: &[(u32, usize)]) -> Option<u32> {
 impl Scripts {
     pub fn learn<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
         let mut examples = BTreeMap::<u32, usize>::new();
-        texts.filter_map(|text| main_script(&letters(text))).for_each(|tag| *examples.entry(tag).or_default() += 1);
-        let mut learned = examples.into_iter().filter(|(_, count)| *count >= MIN_EXAMPLES).map(|(tag, _)| tag);
+        texts
+            .filter_map(|text| main_script(&letters(text)))
+            .for_each(|tag| *examples.entry(tag).or_default() += 1);
+        let mut learned =
+            examples.into_iter().filter(|(_, count)| *count >= MIN_EXAMPLES).map(|(tag, _)| tag);
         Self(std::array::from_fn(|_| learned.next().unwrap_or(0)))
     }
 

@@ -19,9 +19,11 @@ pub(super) struct Thresholds {
 impl Thresholds {
     /// The widest thresholds that keep the bound, from scores of texts that the model was not trained on.
     pub fn fit(held_out: &[(Score, bool)]) -> Self {
-        let mut familiarities: Vec<_> = held_out.iter().map(|(score, _)| score.familiarity).filter(|share| *share > 0.0).collect();
+        let mut familiarities: Vec<_> =
+            held_out.iter().map(|(score, _)| score.familiarity).filter(|share| *share > 0.0).collect();
         familiarities.sort_by(f32::total_cmp);
-        let min_familiarity = *familiarities.get((familiarities.len() as f64 * STRANGE_SHARE) as usize).unwrap_or(&1.0);
+        let min_familiarity =
+            *familiarities.get((familiarities.len() as f64 * STRANGE_SHARE) as usize).unwrap_or(&1.0);
 
         let familiar = held_out.iter().filter(|(score, _)| score.familiarity >= min_familiarity);
         let mut ranked: Vec<_> = familiar.map(|(score, block)| (score.logit, *block)).collect();

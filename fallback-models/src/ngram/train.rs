@@ -44,7 +44,10 @@ impl NgramModel {
     pub fn train(examples: &[Example]) -> Result<(Self, Report)> {
         for (block, action) in [(true, "block"), (false, "allow")] {
             if !examples.iter().any(|example| example.block == block) {
-                return Err(Error::Invalid(format!("of {} examples there are none to {action}", examples.len())));
+                return Err(Error::Invalid(format!(
+                    "of {} examples there are none to {action}",
+                    examples.len()
+                )));
             }
         }
         let scripts = Scripts::learn(examples.iter().map(|example| example.text.as_str()));
@@ -59,11 +62,15 @@ impl NgramModel {
         for fold in 0..FOLDS {
             let (tested, trained): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.fold == fold);
             let linear = fit(trained);
-            let score = |sample: &Sample| linear.score(if sample.is_covered { &sample.features } else { &[] });
+            let score =
+                |sample: &Sample| linear.score(if sample.is_covered { &sample.features } else { &[] });
             held_out.extend(tested.iter().map(|sample| (score(sample), sample.block)));
         }
         let thresholds = Thresholds::fit(&held_out);
-        Ok((Self { linear: fit(samples.iter().collect()), thresholds, scripts }, report(&held_out, &thresholds)))
+        Ok((
+            Self { linear: fit(samples.iter().collect()), thresholds, scripts },
+            report(&held_out, &thresholds),
+        ))
     }
 }
 
@@ -78,7 +85,8 @@ fn fit(mut samples: Vec<&Sample>) -> Linear {
     let seen = counts.iter().filter(|count| **count != [1.0; 2]).count() as f64;
     let prior = ((totals[1] + seen) / (totals[0] + seen)).ln() as f32;
     // Learning the weight of a scaled feature is learning the plain one at the square of the scale.
-    let rates: Vec<f32> = counts.iter().map(|[allow, block]| ((block / allow).ln() - prior).powi(2) + MIN_RATE).collect();
+    let rates: Vec<f32> =
+        counts.iter().map(|[allow, block]| ((block / allow).ln() - prior).powi(2) + MIN_RATE).collect();
 
     let mut linear = Linear { weights: vec![0.0; BUCKETS], bias: 0.0 };
     let mut random = fastrand::Rng::with_seed(1);
@@ -90,7 +98,9 @@ fn fit(mut samples: Vec<&Sample>) -> Linear {
             let chance = 1.0 / (1.0 + (-linear.score(features).logit).exp());
             let push = LEARNING_RATE * (1.0 - step / steps) * (f32::from(*block) - chance);
             let scaled = push * scale(features);
-            features.iter().for_each(|bucket| linear.weights[*bucket as usize] += scaled * rates[*bucket as usize]);
+            features
+                .iter()
+                .for_each(|bucket| linear.weights[*bucket as usize] += scaled * rates[*bucket as usize]);
             linear.bias += push * 0.1;
             step += 1.0;
         }
@@ -105,6 +115,7 @@ fn report(held_out: &[(Score, bool)], thresholds: &Thresholds) -> Report {
     Report {
         decided: count(&|guess, _| guess != Guess::Abstain) / held_out.len() as f64,
         missed: count(&|guess, block| block && guess == Guess::Allow) / count(&|_, block| block),
-        wrongly_blocked: count(&|guess, block| !block && guess == Guess::Block) / count(&|guess, _| guess == Guess::Block).max(1.0),
+        wrongly_blocked: count(&|guess, block| !block && guess == Guess::Block)
+            / count(&|guess, _| guess == Guess::Block).max(1.0),
     }
 }

@@ -30,7 +30,11 @@ impl Files {
     /// The files in a folder that is laid out like the model's page on the hub.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         if let Some(missing) = NAMES.iter().find(|name| !folder.join(name).is_file()) {
-            return Err(Error::Invalid(format!("{} has no {missing}; it needs {}", folder.display(), NAMES.join(", "))));
+            return Err(Error::Invalid(format!(
+                "{} has no {missing}; it needs {}",
+                folder.display(),
+                NAMES.join(", ")
+            )));
         }
         let [config, vocabulary, weights] = NAMES.map(|name| folder.join(name));
         Ok(Self { config, vocabulary, weights })
@@ -50,13 +54,16 @@ pub async fn fetch(model: &str) -> Result<Files> {
 }
 
 async fn fetch_file(model: &str, name: &str) -> Result<PathBuf> {
-    let failed = |cause: &dyn std::fmt::Display| Error::Unavailable(format!("cannot fetch {model} from the Hugging Face hub: {cause}"));
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::Unavailable(format!("cannot fetch {model} from the Hugging Face hub: {cause}"))
+    };
     let (owner, repository) = split_id(model);
     let hub = HFClient::new().map_err(|error| failed(&error))?.model(owner, repository);
     if let Ok(cached) = hub.download_file().filename(name).local_files_only(true).send().await {
         return Ok(cached);
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left").expect("a valid template");
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
+        .expect("a valid template");
     let bar = ProgressBar::new(0).with_style(style).with_message(format!("fetching {model}"));
     let stalled = async {
         let mut position = None;
@@ -84,7 +91,9 @@ impl ProgressHandler for Bar {
                 }
                 self.0.set_length(*total_bytes);
             }
-            DownloadEvent::Progress { files } => files.iter().for_each(|file| self.0.set_position(file.bytes_completed)),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|file| self.0.set_position(file.bytes_completed))
+            }
             DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
             DownloadEvent::Complete => {}
         }

@@ -29,21 +29,30 @@ pub(super) struct Lexicon(HashSet<String>);
 
 impl Lexicon {
     pub fn new<'a>(vocabulary: impl Iterator<Item = (&'a str, u32)>) -> Self {
-        let is_english = |(word, rank): &(&str, u32)| word.is_ascii() && (word.len() > 3 || *rank < COMMON_RANK) && *word != "de";
+        let is_english = |(word, rank): &(&str, u32)| {
+            word.is_ascii() && (word.len() > 3 || *rank < COMMON_RANK) && *word != "de"
+        };
         Self(vocabulary.filter(is_english).map(|(word, _)| word.to_owned()).collect())
     }
 
     pub fn language(&self, text: &str) -> Language {
         let text = text.to_lowercase();
-        let is_prose = |token: &&str| !token.starts_with(['@', '#']) && !token.contains("://") && *token != "rt";
+        let is_prose =
+            |token: &&str| !token.starts_with(['@', '#']) && !token.contains("://") && *token != "rt";
         let prose = text.split_whitespace().filter(is_prose).collect::<Vec<_>>().join(" ");
         let latin = prose.chars().filter(|character| character.script() == Script::Latin).count();
         // One stray letter, as in a face or a formula, says nothing. But it is a word where there are no spaces.
-        let runs = text.split(|character| !is_other_script(character)).map(|run| run.chars().map(weight).sum::<usize>());
+        let runs = text
+            .split(|character| !is_other_script(character))
+            .map(|run| run.chars().map(weight).sum::<usize>());
         let other: usize = runs.filter(|weight| *weight > 2 || latin == 0).sum();
         if other > latin || self.is_foreign(&prose, 2) {
             Language::Foreign
-        } else if other > 0 || prose.split(['.', '!', '?', '"', ':', ';']).any(|sentence| self.is_foreign(sentence, SENTENCE_WORDS)) {
+        } else if other > 0
+            || prose
+                .split(['.', '!', '?', '"', ':', ';'])
+                .any(|sentence| self.is_foreign(sentence, SENTENCE_WORDS))
+        {
             Language::Mixed
         } else {
             Language::English
@@ -51,16 +60,23 @@ impl Lexicon {
     }
 
     fn is_foreign(&self, prose: &str, min_words: usize) -> bool {
-        let words: Vec<_> = prose.split(|character: char| !character.is_alphabetic()).filter(|word| word.len() > 1).collect();
-        let is_known = |word: &&&str| ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending)).any(|stem| self.0.contains(stem));
+        let words: Vec<_> =
+            prose.split(|character: char| !character.is_alphabetic()).filter(|word| word.len() > 1).collect();
+        let is_known = |word: &&&str| {
+            ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending)).any(|stem| self.0.contains(stem))
+        };
         let known = words.iter().filter(is_known).count();
         if words.len() < min_words || 2 * known > words.len() {
             return false;
         }
         let words_only = words.join(" ");
-        let Some(best) = whatlang::detect(&words_only).filter(|best| best.lang() != Lang::Eng) else { return false };
+        let Some(best) = whatlang::detect(&words_only).filter(|best| best.lang() != Lang::Eng) else {
+            return false;
+        };
         // Which foreign language it is does not matter: only how far that one leads English.
-        let lead = Detector::with_allowlist(vec![Lang::Eng, best.lang()]).detect(&words_only).map_or(0.0, |info| info.confidence());
+        let lead = Detector::with_allowlist(vec![Lang::Eng, best.lang()])
+            .detect(&words_only)
+            .map_or(0.0, |info| info.confidence());
         match (4 * known <= words.len(), words.len()) {
             (true, 3..) => lead >= 0.3,
             (true, _) => lead >= 1.0,
@@ -83,13 +99,31 @@ fn text_is_foreign_by_its_script_or_by_its_words() {
     let common = "the is a in and this what you for thanks great post lovely city spring means long review with many words";
     let lexicon = Lexicon::new(common.split(' ').zip(2000..));
     let language = |text| lexicon.language(text);
-    for text in ["你是个白痴", "滚", "Ты идиот", "@user 바보야", "Eres un idiota y todo el mundo te odia", "Ich werde dich umbringen"] {
+    for text in [
+        "你是个白痴",
+        "滚",
+        "Ты идиот",
+        "@user 바보야",
+        "Eres un idiota y todo el mundo te odia",
+        "Ich werde dich umbringen",
+    ] {
         assert_eq!(language(text), Language::Foreign, "{text}");
     }
-    for text in ["Thanks!", "lol ok", "Buenos Aires is a lovely city in spring", r"great post ¯\_(ツ)_/¯", "π is great", "👍", "42"] {
+    for text in [
+        "Thanks!",
+        "lol ok",
+        "Buenos Aires is a lovely city in spring",
+        r"great post ¯\_(ツ)_/¯",
+        "π is great",
+        "👍",
+        "42",
+    ] {
         assert_eq!(language(text), Language::English, "{text}");
     }
-    for text in ["Thanks for this great post 你是个白痴", "This is a long review with many words. Ich werde dich umbringen."] {
+    for text in [
+        "Thanks for this great post 你是个白痴",
+        "This is a long review with many words. Ich werde dich umbringen.",
+    ] {
         assert_eq!(language(text), Language::Mixed, "{text}");
     }
 }

@@ -11,7 +11,8 @@ use backstop_job::{Error, Result};
 use language::Lexicon;
 use network::Network;
 use tokenizers::{
-    Tokenizer, models::wordpiece::WordPiece, normalizers::BertNormalizer, pre_tokenizers::bert::BertPreTokenizer,
+    Tokenizer, models::wordpiece::WordPiece, normalizers::BertNormalizer,
+    pre_tokenizers::bert::BertPreTokenizer,
 };
 
 /// Windows share this many tokens, so that no phrase is only ever seen cut in two.
@@ -31,9 +32,12 @@ pub struct Transformer {
 impl Transformer {
     /// Loads the weights. It blocks for about a second.
     pub fn load(files: &Files) -> Result<Self> {
-        let invalid = |error: tokenizers::Error| Error::Invalid(format!("{}: {error}", files.vocabulary.display()));
+        let invalid =
+            |error: tokenizers::Error| Error::Invalid(format!("{}: {error}", files.vocabulary.display()));
         let vocabulary = WordPiece::read_file(&files.vocabulary.to_string_lossy()).map_err(invalid)?;
-        let token = |name: &str| vocabulary.get(name).copied().ok_or_else(|| invalid(format!("it has no {name}").into()));
+        let token = |name: &str| {
+            vocabulary.get(name).copied().ok_or_else(|| invalid(format!("it has no {name}").into()))
+        };
         let frame = [token("[CLS]")?, token("[SEP]")?];
         let lexicon = Lexicon::new(vocabulary.iter().map(|(word, rank)| (word.as_str(), *rank)));
         let mut tokenizer = Tokenizer::new(WordPiece::builder().vocab(vocabulary).build().map_err(invalid)?);
@@ -54,7 +58,8 @@ impl Transformer {
 
     /// Each text's score for each label. A long text is read in windows, and gets the highest of their scores.
     pub fn score(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let failed = |error: &dyn std::fmt::Display| Error::Unavailable(format!("the transformer failed: {error}"));
+        let failed =
+            |error: &dyn std::fmt::Display| Error::Unavailable(format!("the transformer failed: {error}"));
         let mut windows = Vec::new();
         for (index, text) in texts.iter().enumerate() {
             let encoding = self.tokenizer.encode_fast(*text, false).map_err(|error| failed(&error))?;
@@ -69,8 +74,13 @@ impl Transformer {
             let alike = rest.iter().take_while(|(_, tokens)| 4 * tokens.len() >= 3 * longest.len()).count();
             let (pass, later) = rest.split_at(alike.min(PASS_TOKENS / longest.len()).max(1));
             let tokens: Vec<_> = pass.iter().map(|(_, tokens)| &tokens[..]).collect();
-            for ((index, _), window) in pass.iter().zip(self.network.score(&tokens).map_err(|error| failed(&error))?) {
-                scores[*index].iter_mut().zip(window).for_each(|(highest, score)| *highest = highest.max(score));
+            for ((index, _), window) in
+                pass.iter().zip(self.network.score(&tokens).map_err(|error| failed(&error))?)
+            {
+                scores[*index]
+                    .iter_mut()
+                    .zip(window)
+                    .for_each(|(highest, score)| *highest = highest.max(score));
             }
             rest = later;
         }

@@ -41,10 +41,13 @@ impl Settings {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             Error::Invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
         };
-        let settings = Self { written: text.parse().map_err(invalid)?, ..toml::from_str(text).map_err(invalid)? };
+        let settings =
+            Self { written: text.parse().map_err(invalid)?, ..toml::from_str(text).map_err(invalid)? };
         for (name, queue) in &settings.queues {
             queue.check(name)?;
-            if let Some(provider) = queue.provider.as_ref().filter(|name| !settings.providers.contains_key(*name)) {
+            if let Some(provider) =
+                queue.provider.as_ref().filter(|name| !settings.providers.contains_key(*name))
+            {
                 return Err(Error::Invalid(format!(
                     "queue {name:?} names provider {provider:?}, but there is no [providers.{provider}]"
                 )));

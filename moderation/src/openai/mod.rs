@@ -40,20 +40,24 @@ impl OpenAi {
         let base = Url::parse(provider.url.as_deref().unwrap_or(DEFAULT_URL)).ok();
         let mut url = (base.filter(|url| matches!(url.scheme(), "http" | "https")))
             .ok_or_else(|| invalid(format!("url must look like {DEFAULT_URL}")))?;
-        let path = format!("{}/moderations", url.path().trim_end_matches('/').trim_end_matches("/moderations"));
+        let path =
+            format!("{}/moderations", url.path().trim_end_matches('/').trim_end_matches("/moderations"));
         url.set_path(&path);
 
         let mut headers = HeaderMap::new();
         if let Some(variable) = &provider.api_key_env {
             // Someone who writes the key itself here must not find it in a log.
             if !variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                return Err(invalid("api_key_env must be the name of an environment variable, not the key".into()));
+                return Err(invalid(
+                    "api_key_env must be the name of an environment variable, not the key".into(),
+                ));
             }
             match std::env::var(variable).unwrap_or_default().trim() {
                 "" => tracing::warn!(provider = name, "{variable} is not set, so calls carry no API key"),
                 key => {
                     let bearer = HeaderValue::try_from(format!("Bearer {key}"));
-                    let mut bearer = bearer.map_err(|_| invalid(format!("{variable} holds a character that no key has")))?;
+                    let mut bearer = bearer
+                        .map_err(|_| invalid(format!("{variable} holds a character that no key has")))?;
                     bearer.set_sensitive(true);
                     headers.insert(AUTHORIZATION, bearer);
                 }
@@ -65,17 +69,30 @@ impl OpenAi {
         Ok(Self { name: name.into(), client, url, model: provider.model.clone(), warned: Mutex::default() })
     }
 
-    pub async fn moderate(self: Arc<Self>, jobs: Vec<Moderate>) -> Result<Vec<Result<Verdict, Failure>>, Failure> {
+    pub async fn moderate(
+        self: Arc<Self>,
+        jobs: Vec<Moderate>,
+    ) -> Result<Vec<Result<Verdict, Failure>>, Failure> {
         let verdicts = self.call(&jobs).await.inspect_err(|failure| self.warn(failure))?;
         Ok(verdicts.into_iter().map(Ok).collect())
     }
 
     async fn call(&self, jobs: &[Moderate]) -> Result<Vec<Verdict>, Failure> {
-        let request = Request { model: self.model.as_deref(), input: jobs.iter().map(|job| job.text.as_str()).collect() };
-        let response = self.client.post(self.url.clone()).json(&request).send().await.map_err(reqwest::Error::without_url)?;
+        let request = Request {
+            model: self.model.as_deref(),
+            input: jobs.iter().map(|job| job.text.as_str()).collect(),
+        };
+        let response = self
+            .client
+            .post(self.url.clone())
+            .json(&request)
+            .send()
+            .await
+            .map_err(reqwest::Error::without_url)?;
         let (head, body) = http::Response::from(response).into_parts();
         let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-        let body = body.map_err(|error| Failure::transient(format!("the reply could not be read: {error}")))?;
+        let body =
+            body.map_err(|error| Failure::transient(format!("the reply could not be read: {error}")))?;
         reply::read(head.status, &head.headers, &body.to_bytes(), jobs.len())
     }
 

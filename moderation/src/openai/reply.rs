@@ -27,15 +27,28 @@ struct Judged {
     category_scores: Option<BTreeMap<String, Option<f32>>>,
 }
 
-pub(super) fn read(status: StatusCode, headers: &HeaderMap, body: &[u8], inputs: usize) -> Result<Vec<Verdict>, Failure> {
+pub(super) fn read(
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &[u8],
+    inputs: usize,
+) -> Result<Vec<Verdict>, Failure> {
     match serde_json::from_slice(body) {
         Ok(Reply { results, error: None }) if status.is_success() => {
             if results.len() != inputs {
-                return Err(Failure::transient(format!("HTTP {status} with {} results for {inputs} inputs", results.len())));
+                return Err(Failure::transient(format!(
+                    "HTTP {status} with {} results for {inputs} inputs",
+                    results.len()
+                )));
             }
             let verdict = |Judged { flagged, category_scores }| {
                 let scores = category_scores.into_iter().flatten();
-                Verdict::scored(flagged, scores.filter_map(|(name, score)| Some((name, score.filter(|score| score.is_finite())?))).collect())
+                Verdict::scored(
+                    flagged,
+                    scores
+                        .filter_map(|(name, score)| Some((name, score.filter(|score| score.is_finite())?)))
+                        .collect(),
+                )
             };
             Ok(results.into_iter().map(verdict).collect())
         }
@@ -48,17 +61,24 @@ fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> Failure {
     let field = |name: &str| error[name].as_str().unwrap_or_default();
     let message = error.as_str().unwrap_or(field("message"));
     // A code is an identifier. Anything else in its place may be user's text.
-    let is_identifier = |code: &&str| (1..=64).contains(&code.len()) && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let is_identifier = |code: &&str| {
+        (1..=64).contains(&code.len()) && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    };
     let codes = [field("code"), field("type")];
     let summary = match codes.into_iter().find(is_identifier) {
         Some(code) => format!("HTTP {status} ({code})"),
         None => format!("HTTP {status}"),
     };
     let lowercase = message.to_lowercase();
-    let is_loading = lowercase.contains("model") && lowercase.contains("loading") && !status.is_client_error();
+    let is_loading =
+        lowercase.contains("model") && lowercase.contains("loading") && !status.is_client_error();
     match status.as_u16() {
-        _ if codes.contains(&"insufficient_quota") => Failure::denied(format!("{summary}: the quota is used up")),
-        _ if codes.contains(&"model_not_found") || field("param") == "model" => Failure::denied(format!("{summary}: the model is unknown")),
+        _ if codes.contains(&"insufficient_quota") => {
+            Failure::denied(format!("{summary}: the quota is used up"))
+        }
+        _ if codes.contains(&"model_not_found") || field("param") == "model" => {
+            Failure::denied(format!("{summary}: the model is unknown"))
+        }
         _ if is_loading => {
             let stated = body["estimated_time"].as_f64().and_then(seconds);
             Failure::loading(stated.or_else(|| retry_after(headers)).unwrap_or(DEFAULT_LOADING))
@@ -66,7 +86,9 @@ fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> Failure {
         429 => Failure::rate_limited(retry_after(headers).unwrap_or(DEFAULT_RETRY_AFTER)),
         400 | 413 | 422 => Failure::invalid(format!("{summary}: {message}")),
         401 | 403 => Failure::denied(format!("{summary}: check the API key")),
-        300..=399 | 402 | 404 | 405 => Failure::denied(format!("{summary}: check the provider's url and account")),
+        300..=399 | 402 | 404 | 405 => {
+            Failure::denied(format!("{summary}: check the provider's url and account"))
+        }
         200..=299 => Failure::transient(format!("{summary} without moderation results")),
         _ => Failure::transient(summary),
     }
@@ -75,7 +97,8 @@ fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> Failure {
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let number = |name| header(name)?.parse::<f64>().ok();
-    let until_date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
+    let until_date =
+        || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
     let stated = number("retry-after-ms").map(|millis| millis / 1000.0).or_else(|| number("retry-after"));
     seconds(stated.or_else(|| until_date().map(|wait| wait.as_secs_f64()))?)
 }
@@ -91,7 +114,8 @@ mod tests {
     use backstop_job::FailureKind::{self, *};
 
     fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Result<Vec<Verdict>, Failure> {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         read(status.try_into().unwrap(), &headers, body.as_bytes(), 1)
     }
 
@@ -148,7 +172,8 @@ mod tests {
 
     #[test]
     fn the_providers_words_about_a_key_are_not_kept() {
-        let body = r#"{"error":{"message":"Incorrect API key provided: sk-secret","code":"invalid_api_key"}}"#;
+        let body =
+            r#"{"error":{"message":"Incorrect API key provided: sk-secret","code":"invalid_api_key"}}"#;
         let failure = reply(401, &[], body).unwrap_err().to_string();
         assert_eq!(failure, "HTTP 401 Unauthorized (invalid_api_key): check the API key");
     }

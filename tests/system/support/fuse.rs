@@ -46,7 +46,11 @@ impl Fuse {
 #[async_trait]
 impl Broker for Fuse {
     async fn publish(&self, queue: &str, messages: Vec<Bytes>) -> Vec<Result<()>> {
-        if messages.is_empty() { Vec::new() } else { self.step(self.real.broker.publish(queue, messages)).await }
+        if messages.is_empty() {
+            Vec::new()
+        } else {
+            self.step(self.real.broker.publish(queue, messages)).await
+        }
     }
 
     async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Box<dyn Subscription>> {
@@ -97,7 +101,13 @@ impl Store for Fuse {
         self.real.store.entries(queue, shelf, ids).await
     }
 
-    async fn page(&self, queue: &str, shelf: Shelf, after: Option<Position>, until: Timestamp) -> Result<Vec<Entry>> {
+    async fn page(
+        &self,
+        queue: &str,
+        shelf: Shelf,
+        after: Option<Position>,
+        until: Timestamp,
+    ) -> Result<Vec<Entry>> {
         self.real.store.page(queue, shelf, after, until).await
     }
 
@@ -105,7 +115,11 @@ impl Store for Fuse {
         self.real.store.tally(queue, shelf).await
     }
 
-    async fn roster(&self, name: &str, member: Option<(&str, &[u8], Duration)>) -> Result<Vec<(String, Bytes)>> {
+    async fn roster(
+        &self,
+        name: &str,
+        member: Option<(&str, &[u8], Duration)>,
+    ) -> Result<Vec<(String, Bytes)>> {
         self.real.store.roster(name, member).await
     }
 
@@ -121,7 +135,13 @@ impl Store for Fuse {
         self.real.store.cache_get(queue, keys).await
     }
 
-    async fn cache_put(&self, queue: &str, values: &[(Digest, Bytes)], max_age: Duration, budget: u64) -> Result<()> {
+    async fn cache_put(
+        &self,
+        queue: &str,
+        values: &[(Digest, Bytes)],
+        max_age: Duration,
+        budget: u64,
+    ) -> Result<()> {
         self.real.store.cache_put(queue, values, max_age, budget).await
     }
 

@@ -67,7 +67,11 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: impl AsyncRead + AsyncWrite + Unpin, port: u16, mut link: watch::Receiver<Link>) -> std::io::Result<()> {
+async fn relay(
+    mut client: impl AsyncRead + AsyncWrite + Unpin,
+    port: u16,
+    mut link: watch::Receiver<Link>,
+) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     server.set_nodelay(true)?;
     if *link.borrow_and_update() == Link::Up {

@@ -16,12 +16,16 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compose/servers.sh");
 
 static HAS_DOCKER: LazyLock<bool> = LazyLock::new(|| {
     let has_docker = Command::new("docker").arg("info").output().is_ok_and(|output| output.status.success());
-    assert!(has_docker || Command::new(SCRIPT).arg("install").status().unwrap().success(), "the servers can be installed");
+    assert!(
+        has_docker || Command::new(SCRIPT).arg("install").status().unwrap().success(),
+        "the servers can be installed"
+    );
     has_docker
 });
 
 /// RabbitMQ is slow to start, so the tests share one, each in a namespace of its own.
-static RABBITMQ: LazyLock<Server> = LazyLock::new(|| Server::start("rabbitmq", "4.2", 5672, "Server startup complete"));
+static RABBITMQ: LazyLock<Server> =
+    LazyLock::new(|| Server::start("rabbitmq", "4.2", 5672, "Server startup complete"));
 
 /// The shared RabbitMQ, and a Redis that this test alone uses.
 pub struct Servers {
@@ -44,12 +48,14 @@ impl Servers {
     }
 
     pub fn backend_through(&self, amqp_port: u16, redis_port: u16, namespace_suffix: &str) -> Backend {
-        let (amqp_url, redis_url) = (format!("amqp://127.0.0.1:{amqp_port}"), format!("redis://127.0.0.1:{redis_port}"));
+        let (amqp_url, redis_url) =
+            (format!("amqp://127.0.0.1:{amqp_port}"), format!("redis://127.0.0.1:{redis_port}"));
         Backend::servers(&amqp_url, &redis_url, &format!("{}{namespace_suffix}", self.namespace)).unwrap()
     }
 
     pub fn redis(&self, command: &[&str]) {
-        let mut redis = redis::Client::open(("127.0.0.1", self.redis_port)).unwrap().get_connection().unwrap();
+        let mut redis =
+            redis::Client::open(("127.0.0.1", self.redis_port)).unwrap().get_connection().unwrap();
         redis::Cmd::new().arg(command).exec(&mut redis).unwrap();
     }
 }

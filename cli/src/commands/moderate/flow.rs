@@ -134,11 +134,18 @@ impl Flow {
         Ok((row, outcome, Some(ticket)))
     }
 
-    async fn finish(&self, finished: Vec<Finished>, window: &mut Window<'_>, tally: &mut Tally) -> Result<Vec<(Row, Outcome<Verdict>)>> {
+    async fn finish(
+        &self,
+        finished: Vec<Finished>,
+        window: &mut Window<'_>,
+        tally: &mut Tally,
+    ) -> Result<Vec<(Row, Outcome<Verdict>)>> {
         let (mut rows, mut spent) = (Vec::new(), Vec::new());
         for (row, outcome, ticket) in finished {
             window.weight -= weight(&row);
-            if ticket.is_some() && let Some(sharers) = window.sharers.remove(&row.key) {
+            if ticket.is_some()
+                && let Some(sharers) = window.sharers.remove(&row.key)
+            {
                 window.sharers.extend((sharers > 1).then(|| (row.key, sharers - 1)));
                 spent.extend(ticket.filter(|_| sharers == 1 && self.in_memory));
             }
@@ -193,7 +200,11 @@ impl Tally {
             return exit;
         }
         let reason = self.first_reason.map(|reason| format!(" (the first: {reason})")).unwrap_or_default();
-        let remedy = if has_file { "The same command takes them up again" } else { "With --output, a second run pays only for such rows" };
+        let remedy = if has_file {
+            "The same command takes them up again"
+        } else {
+            "With --output, a second run pays only for such rows"
+        };
         note(&format!("{} left undecided{reason}. {remedy}", count(self.undecided, "row")));
         Exit::Failed
     }

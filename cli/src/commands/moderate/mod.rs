@@ -41,7 +41,10 @@ pub struct Arguments {
     source: Source,
 }
 
-pub async fn run(Arguments { json, output, model_dir, source }: Arguments, deployment: &Deployment) -> Result<Exit> {
+pub async fn run(
+    Arguments { json, output, model_dir, source }: Arguments,
+    deployment: &Deployment,
+) -> Result<Exit> {
     let (settings, queue) = (&deployment.settings, deployment.queue());
     let rows = source.open(None)?.in_background();
     if output.as_ref().is_some_and(|output| source.is_same_file(output)) {
@@ -52,8 +55,13 @@ pub async fn run(Arguments { json, output, model_dir, source }: Arguments, deplo
     let admin = deployment.admin(&backend);
     admin.status_of(&[queue.to_owned()]).await?;
 
-    let Moderator { mut pool, outage } = if model_dir.is_some() || settings.provider_names().next().is_none() {
-        let provider = ProviderSettings { kind: Some(ProviderKind::Transformer), folder: model_dir, ..Default::default() };
+    let Moderator { mut pool, outage } = if model_dir.is_some() || settings.provider_names().next().is_none()
+    {
+        let provider = ProviderSettings {
+            kind: Some(ProviderKind::Transformer),
+            folder: model_dir,
+            ..Default::default()
+        };
         Moderator::with_provider(settings, queue, "transformer", provider).await?
     } else {
         Moderator::new(settings, queue).await?
@@ -78,7 +86,11 @@ pub async fn run(Arguments { json, output, model_dir, source }: Arguments, deplo
         bar: output::progress("moderating", &source),
     };
     let finished = CancellationToken::new();
-    let worker = Worker::with_settings(backend, settings.clone()).pool(pool).drain(if in_memory { Duration::ZERO } else { DRAIN });
+    let worker = Worker::with_settings(backend, settings.clone()).pool(pool).drain(if in_memory {
+        Duration::ZERO
+    } else {
+        DRAIN
+    });
     let flow = async {
         let exit = flow.run(rows).await;
         finished.cancel();

@@ -40,7 +40,10 @@ impl Patience {
         let outcome = ticket.wait_until(|state| match state {
             _ if self.has_given_up() => true,
             State::Queued | State::Running | State::Unknown => false,
-            State::Waiting => start(&waiting_since).min(start(&self.silent_since)).elapsed() >= self.limit.saturating_add(GRACE),
+            State::Waiting => {
+                start(&waiting_since).min(start(&self.silent_since)).elapsed()
+                    >= self.limit.saturating_add(GRACE)
+            }
             _ => true,
         });
         outcome.await.inspect(|outcome| {

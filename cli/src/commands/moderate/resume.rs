@@ -45,9 +45,13 @@ fn scan(file: &File, mut visit: impl FnMut(Digest, u64, &[u8]) -> io::Result<()>
     let (mut reader, mut line, mut offset) = (BufReader::new(file), Vec::new(), 0);
     while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         match serde_json::from_slice(&line) {
-            Ok(Brief { key, state: State::Done, provisional: false }) => visit(key, offset, line.trim_ascii_end())?,
+            Ok(Brief { key, state: State::Done, provisional: false }) => {
+                visit(key, offset, line.trim_ascii_end())?
+            }
             // A kill can cut any line short, but not so that it ends in a line break or starts otherwise.
-            Err(_) if offset == 0 && (line.ends_with(b"\n") || !line.starts_with(b"{\"id\":")) => return Ok(false),
+            Err(_) if offset == 0 && (line.ends_with(b"\n") || !line.starts_with(b"{\"id\":")) => {
+                return Ok(false);
+            }
             _ => {}
         }
         offset += line.len() as u64;
@@ -58,16 +62,25 @@ fn scan(file: &File, mut visit: impl FnMut(Digest, u64, &[u8]) -> io::Result<()>
 
 impl OutputFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let cannot_use = |problem: &dyn std::fmt::Display| invalid(format!("--output {}: {problem}", path.display()));
-        let output = OpenOptions::new().read(true).append(true).create(true).open(path).map_err(|error| cannot_use(&error))?;
+        let cannot_use =
+            |problem: &dyn std::fmt::Display| invalid(format!("--output {}: {problem}", path.display()));
+        let output = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|error| cannot_use(&error))?;
         if !output.metadata()?.is_file() {
             return Err(cannot_use(&"it is not a regular file (--json writes to standard output)"));
         } else if let Err(TryLockError::WouldBlock) = output.try_lock() {
             return Err(cannot_use(&"another run is writing it"));
         } else if !scan(&output, |_, _, _| Ok(()))? {
-            return Err(cannot_use(&"it holds something other than outcomes; remove it, or name another file"));
+            return Err(cannot_use(
+                &"it holds something other than outcomes; remove it, or name another file",
+            ));
         }
-        Self::move_to_journal(output, path.with_added_extension("resume")).with_context(|| format!("cannot write {}", path.display()))
+        Self::move_to_journal(output, path.with_added_extension("resume"))
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
     fn move_to_journal(mut output: File, journal_path: PathBuf) -> io::Result<Self> {
