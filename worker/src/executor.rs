@@ -132,7 +132,7 @@ impl RunningPool {
         match cause {
             None => self.brake.lock().record(false),
             Some(cause) if cause.shelf() == Shelf::Dead => {
-                tracing::warn!(queue = %self.ledger.queue(), job = %job.job.id, %cause, "a job is dead");
+                tracing::info!(queue = %self.ledger.queue(), job = %job.job.id, %cause, "a job is dead");
                 self.brake.lock().record(true);
             }
             Some(_) => {}

@@ -1,10 +1,11 @@
 //! Tells text that an English model cannot judge.
 //!
 //! Language detection alone calls half of all short English comments something else. So Latin text
-//! is foreign only when few of its words are in the model's own vocabulary, and detection agrees.
+//! is foreign only when few of its words are in the model's own vocabulary, and either detection agrees
+//! or it has more of another language's commonest words.
 
 use crate::text::is_unspaced;
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::LazyLock};
 use unicode_script::{Script, UnicodeScript};
 use whatlang::{Detector, Lang};
 
@@ -13,6 +14,10 @@ const COMMON_RANK: u32 = 2470;
 const ENDINGS: [&str; 5] = ["", "s", "es", "ed", "ing"];
 /// A part of a text needs this many words to be judged alone.
 const SENTENCE_WORDS: usize = 4;
+
+/// Common words of other languages in the Latin script, a language to a line, that English does not use.
+static TELLTALES: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("telltales.txt").split_whitespace().collect());
 
 /// How much of a text is English.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,8 +70,13 @@ impl Lexicon {
         let is_known = |word: &&&str| {
             ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending)).any(|stem| self.0.contains(stem))
         };
-        let known = words.iter().filter(is_known).count();
-        if words.len() < min_words || 2 * known > words.len() {
+        let known = words.iter().filter(is_known).filter(|word| !TELLTALES.contains(**word)).count();
+        let telltales = words.iter().filter(|word| TELLTALES.contains(**word)).count();
+        if words.len() < min_words {
+            return false;
+        } else if telltales > known || telltales == known && telltales > 1 {
+            return true;
+        } else if 2 * known > words.len() {
             return false;
         }
         let words_only = words.join(" ");
@@ -106,6 +116,7 @@ fn text_is_foreign_by_its_script_or_by_its_words() {
         "@user 바보야",
         "Eres un idiota y todo el mundo te odia",
         "Ich werde dich umbringen",
+        "Ich hasse Frauen.",
     ] {
         assert_eq!(language(text), Language::Foreign, "{text}");
     }

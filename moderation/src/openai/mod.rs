@@ -47,7 +47,8 @@ impl OpenAi {
         let mut headers = HeaderMap::new();
         if let Some(variable) = &provider.api_key_env {
             // Someone who writes the key itself here must not find it in a log.
-            if !variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            let is_name = variable.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+            if !is_name && std::env::var_os(variable).is_none() {
                 return Err(invalid(
                     "api_key_env must be the name of an environment variable, not the key".into(),
                 ));
