@@ -67,6 +67,11 @@ impl Ledger {
         self.store.roster(&self.queue, Some((&pool.to_string(), b"", FAREWELL))).await.map(drop)
     }
 
+    /// A value that changes whenever the store may have lost some writes and kept others.
+    pub async fn epoch(&self) -> String {
+        self.insist(|| self.store.epoch()).await
+    }
+
     /// The pools that are alive.
     pub async fn presences(&self) -> Result<Vec<Presence>> {
         Ok(self.rosters.call(()).await?.iter().filter_map(|(_, presence)| decode(presence).ok()).collect())

@@ -5,6 +5,7 @@ use crate::support::{
     *,
 };
 use backstop::*;
+use backstop_backend::{Change, Expect, RowWrite};
 use futures::future::try_join_all;
 use tokio::time::sleep;
 
@@ -83,4 +84,35 @@ async fn an_enqueue_that_failed_leaves_its_key_free() {
     assert!(matches!(producer.enqueue(note("a")).key("k").await, Err(Error::Unavailable(_))));
     rabbit.set(Link::Up);
     assert!(!producer.enqueue(note("b")).key("k").await.unwrap().is_duplicate());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_claim_that_a_failover_brings_back_does_not_block_its_key() {
+    let (servers, calls) = (Servers::start(), Calls::default());
+    let (backend, seen) = (servers.backend(), calls.clone());
+    let (store, claim) = (backend.store.clone(), std::sync::Arc::new(std::sync::OnceLock::new()));
+    let copy = claim.clone();
+    let pool = Pool::new(QUEUE).handle(move |Note(text)| {
+        seen.push(&text);
+        let (store, copy) = (store.clone(), copy.clone());
+        async move {
+            _ = copy.set(store.read(QUEUE, &["0:k".into()]).await?.remove(0));
+            Ok(text)
+        }
+    });
+    let (_worker, job) = (start(&backend, pool), Producer::new(backend.clone()).enqueue(note("a")).key("k"));
+    within_limit(job.clone().await.unwrap().wait()).await.unwrap();
+
+    // A replica that had the claim but not the result takes over, under a new replication id.
+    backend.store.clear(QUEUE).await.unwrap();
+    let row = claim.get().unwrap().clone();
+    let write = RowWrite { key: "0:k".into(), expect: Expect::Absent, row, ttl: None, announce: false };
+    backend.store.write(QUEUE, &[Change { row: Some(write), entries: Vec::new() }]).await.unwrap();
+    servers.redis(&["REPLICAOF", "127.0.0.1", &servers.redis_port.to_string()]);
+    servers.redis(&["REPLICAOF", "NO", "ONE"]);
+    let admin = Admin::new(backend.clone());
+    eventually("the pool beats again", || async { !admin.status().await.unwrap().workers.is_empty() }).await;
+
+    assert_eq!(within_limit(job.await.unwrap().wait()).await.unwrap().state, State::Done);
+    assert_eq!(calls.total(), 2);
 }

@@ -15,7 +15,10 @@ use backstop_job::{Failure, FailureKind, Header};
 use backstop_ledger::{BEAT, Lane, Ledger, Presence};
 use parking_lot::Mutex;
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio::{
@@ -31,7 +34,7 @@ const MAX_CAPACITY: usize = 1 << 20;
 
 pub(crate) struct RunningPool {
     /// Names its heartbeat, and so its claims.
-    pub id: u64,
+    id: AtomicU64,
     pub identity: Identity,
     pub ledger: Arc<Ledger>,
     pub provider: Arc<Provider>,
@@ -77,7 +80,7 @@ impl RunningPool {
             })
             .collect();
         Self {
-            id: fastrand::u64(..),
+            id: fastrand::u64(..).into(),
             has_chain: routes.iter().any(|route| !route.chain.is_empty()),
             capacity: capacity as u32,
             slots: Semaphore::new(capacity),
@@ -88,6 +91,10 @@ impl RunningPool {
             provider,
             routes,
         }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id.load(Relaxed)
     }
 
     pub fn route(&self, job: &Header) -> Result<&Route, Failure> {
@@ -103,9 +110,8 @@ impl RunningPool {
     /// Runs until `stop`, then gives running jobs until `drain` to end. The heartbeat goes on meanwhile.
     pub async fn run(self: Arc<Self>, stop: CancellationToken, drain: Duration) {
         // A claim that was made before the first heartbeat would look abandoned.
-        if stop.run_until_cancelled(self.beat()).await.is_none() {
-            return;
-        }
+        let first_beat = async { tokio::join!(self.ledger.epoch(), self.beat(self.id())).0 };
+        let Some(epoch) = stop.run_until_cancelled(first_beat).await else { return };
         tracing::info!(queue = %self.ledger.queue(), concurrency = self.ledger.settings().concurrency, "the pool is running");
         let mut lanes: JoinSet<()> =
             Lane::ALL.map(|lane| Arc::clone(&self).run_lane(lane, stop.clone())).into_iter().collect();
@@ -116,17 +122,27 @@ impl RunningPool {
         tokio::select! {
             () = async { while lanes.join_next().await.is_some() {} } => {}
             () = deadline => tracing::warn!(queue = %self.ledger.queue(), "the drain's deadline has passed; unfinished jobs go back to the queue"),
-            _ = async { tokio::join!(self.keep_beating(), self.keep_counting(), self.ledger.upkeep()) } => {}
+            _ = async { tokio::join!(self.keep_beating(epoch), self.keep_counting(), self.ledger.upkeep()) } => {}
         }
         lanes.shutdown().await;
-        _ = timeout(FAREWELL_WAIT, async { tokio::join!(self.ledger.leave(self.id), self.settle_riders()) })
-            .await;
+        _ = timeout(FAREWELL_WAIT, async {
+            tokio::join!(self.ledger.leave(self.id()), self.settle_riders())
+        })
+        .await;
     }
 
-    async fn keep_beating(&self) {
+    /// A store that lost its last writes may hold claims of this pool's whose runs have long ended.
+    /// They would block their keys for as long as it lives, so it then starts a new heartbeat.
+    async fn keep_beating(&self, mut epoch: String) {
         loop {
             sleep(BEAT).await;
-            self.beat().await;
+            self.beat(self.id()).await;
+            if std::mem::replace(&mut epoch, self.ledger.epoch().await) != epoch {
+                let id = fastrand::u64(..);
+                self.beat(id).await;
+                // If this fails, the old heartbeat lapses by itself.
+                _ = self.ledger.leave(self.id.swap(id, Relaxed)).await;
+            }
         }
     }
 
@@ -138,7 +154,7 @@ impl RunningPool {
         }
     }
 
-    async fn beat(&self) {
+    async fn beat(&self, id: u64) {
         let presence = Presence {
             worker: self.identity.name.clone(),
             version: self.identity.version.clone(),
@@ -148,7 +164,7 @@ impl RunningPool {
             breaker: self.provider.breaker_state().into(),
             braking: self.brake.lock().is_on(),
         };
-        self.ledger.beat(self.id, &presence).await;
+        self.ledger.beat(id, &presence).await;
     }
 
     async fn settle_riders(&self) {

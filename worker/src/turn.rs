@@ -55,7 +55,7 @@ impl RunningPool {
     }
 
     pub async fn take_turn<'a>(&'a self, job: &Envelope, slot: &mut Slot<'a>, delivery: &Taken) -> Turn {
-        match self.ledger.claim(&job.job, self.id).await {
+        match self.ledger.claim(&job.job, self.id()).await {
             Claimed::Mine(claim) if slot.permit.is_some() => Turn::Run(claim),
             // Boxed, like every rare path, so that each job's task stays small.
             claimed => Box::pin(self.contest(claimed, job, slot, delivery)).await,
@@ -95,7 +95,7 @@ impl RunningPool {
                     if self.should_let_go(delivery) || held_since.elapsed() > LONGEST_HOLD {
                         return Turn::HandBack;
                     }
-                    self.ledger.claim(&job.job, self.id).await
+                    self.ledger.claim(&job.job, self.id()).await
                 }
                 Claimed::Abandoned(abandoned) if abandoned.crashes.alone >= FATAL_CRASHES_ALONE => {
                     match self.condemn(abandoned, job).await {
@@ -114,7 +114,7 @@ impl RunningPool {
                         *slot = Slot { permit: Some(permit), is_suspect: crashes > 1 };
                     }
                     self.ledger
-                        .take_over(abandoned, &job.job, self.id, crashes > 1 && slots == self.capacity)
+                        .take_over(abandoned, &job.job, self.id(), crashes > 1 && slots == self.capacity)
                         .await
                 }
             };
@@ -124,7 +124,7 @@ impl RunningPool {
     /// Dead-letters a job that keeps killing its worker. If another pool got there first, says what it found.
     async fn condemn(&self, abandoned: Abandoned, job: &Envelope) -> Option<Claimed> {
         let (total, alone) = (abandoned.crashes.total, abandoned.crashes.alone);
-        let claim = match self.ledger.take_over(abandoned, &job.job, self.id, false).await {
+        let claim = match self.ledger.take_over(abandoned, &job.job, self.id(), false).await {
             Claimed::Mine(claim) => claim,
             other => return Some(other),
         };
