@@ -49,7 +49,7 @@ fn parked_job(entry: Entry) -> Option<Result<ParkedJob>> {
 impl Ledger {
     /// The next jobs on a shelf, oldest first. The page is empty at the end.
     pub async fn page(&self, shelf: Shelf, cursor: &mut Cursor) -> Result<Vec<ParkedJob>> {
-        self.page_until(shelf, cursor, Timestamp::MAX).await
+        self.page_until(shelf, cursor, Timestamp::MAX).await?.into_iter().collect()
     }
 
     pub(crate) async fn page_until(
@@ -57,12 +57,12 @@ impl Ledger {
         shelf: Shelf,
         cursor: &mut Cursor,
         until: Timestamp,
-    ) -> Result<Vec<ParkedJob>> {
+    ) -> Result<Vec<Result<ParkedJob>>> {
         let entries = self.store.page(&self.queue, shelf, cursor.0, until).await?;
         if let Some(Entry { id, content: Some(content), .. }) = entries.last() {
             cursor.0 = Some((content.at, *id));
         }
-        entries.into_iter().filter_map(parked_job).collect()
+        Ok(entries.into_iter().filter_map(parked_job).collect())
     }
 
     /// Those of these jobs that are on the shelf.

@@ -21,6 +21,8 @@ impl Ledger {
             // A second waker would do no harm, but would send every job twice.
             let Some(renewed) = self.lease_waker(lease).await? else { return Ok(false) };
             lease = Some(renewed);
+            // An entry that only a newer worker can read must not hold up the others.
+            let due: Vec<_> = due.into_iter().flatten().collect();
             needs_sweep |= due.iter().any(|job| job.payload.is_none());
             self.send_on(due.into_iter().filter_map(|job| Some((job.parked, job.payload?))).collect())
                 .await?;

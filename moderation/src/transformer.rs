@@ -10,8 +10,8 @@ use std::{
 };
 
 const FLAG_ABOVE: f32 = 0.5;
-/// A call is not billed, and a batch of the longest texts takes many minutes on a small machine.
-const TIMEOUT: Duration = Duration::from_secs(25 * 60);
+/// A call is not billed, and a batch of the longest texts takes an hour on a small machine.
+const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 const REFETCH_PAUSE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn primary(pool: Pool, provider: &ProviderSettings) -> Result<Moderator> {

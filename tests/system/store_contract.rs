@@ -94,6 +94,13 @@ on_both_backends! {
         assert_eq!(written[9999], Written::Refused(Some(row(1000))));
     }
 
+    async fn rows_of_any_size_fit_one_call(backend) {
+        let large = Row { value: vec![7; 5 << 20].into(), ..row(1) };
+        let changes = ["a", "b"].map(|key| edited(put(key, Expect::Absent, 0), |write| write.row = Some(large.clone())));
+        let changes = [&changes[..], &[put("b", over(9), 2), put("c", over(0), 2)]].concat();
+        assert!(write(&backend, &changes).await == [Written::Applied, Written::Applied, Written::Refused(Some(large)), Written::Applied]);
+    }
+
     async fn a_change_is_applied_whole_or_not_at_all(backend) {
         write(&backend, &[Change { entries: vec![parked(1, 1, 0)], ..put("k", over(5), 1) }]).await;
         assert_eq!(entry(&backend, 1).await, None);

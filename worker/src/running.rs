@@ -121,7 +121,9 @@ impl RunningPool {
         };
         tokio::select! {
             () = async { while lanes.join_next().await.is_some() {} } => {}
-            () = deadline => tracing::warn!(queue = %self.ledger.queue(), "the drain's deadline has passed; unfinished jobs go back to the queue"),
+            () = deadline => if let jobs @ 1.. = self.holdings.jobs.load(Relaxed) {
+                tracing::info!(queue = %self.ledger.queue(), jobs, "the drain is over; handing back unfinished jobs");
+            },
             _ = async { tokio::join!(self.keep_beating(epoch), self.keep_counting(), self.ledger.upkeep()) } => {}
         }
         lanes.shutdown().await;

@@ -9,6 +9,23 @@ use redis::Cmd;
 const STEP_DIGITS: usize = 10;
 const TIME_DIGITS: usize = 13;
 
+/// These bound how long one script stalls every other queue, and keep within what Lua can unpack.
+const SCRIPT_CHANGES: usize = 1000;
+const SCRIPT_BYTES: usize = 4 << 20;
+
+/// As many of the first changes as one script should take, and at least one.
+pub(super) fn next_script(changes: &[Change]) -> &[Change] {
+    let mut bytes = 0;
+    let fitting = changes.iter().take(SCRIPT_CHANGES).take_while(|change| {
+        let row = change.row.iter().flat_map(|write| &write.row).map(|row| &row.value);
+        let contents = change.entries.iter().flat_map(|write| &write.entry.content);
+        let parts = contents.flat_map(|content| content.payload.iter().chain([&content.header]));
+        bytes += row.chain(parts).map(Bytes::len).sum::<usize>();
+        bytes <= SCRIPT_BYTES
+    });
+    &changes[..fitting.count().max(1)]
+}
+
 /// The call of `write.lua`, whose SHA-1 is `script`. Built by hand: it is the hot path.
 pub(super) fn write_command(script: &str, keys: &Keys, changes: &[Change]) -> Cmd {
     let rows = || changes.iter().filter_map(|change| change.row.as_ref());

@@ -11,7 +11,7 @@ use crate::{
 use async_trait::async_trait;
 use backstop_job::{Digest, Error, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
-use encoding::{decode_entry, decode_row, encode_time, write_command};
+use encoding::{decode_entry, decode_row, encode_time, next_script, write_command};
 use futures::{StreamExt, stream::BoxStream};
 use keys::Keys;
 use link::Link;
@@ -23,9 +23,6 @@ use std::{
     },
     time::{Duration, Instant, SystemTime},
 };
-
-/// Bounds how long one script stalls Redis, and keeps within what Lua can unpack.
-const SCRIPT_BATCH: usize = 1000;
 
 macro_rules! script {
     ($file:literal) => {
@@ -72,8 +69,10 @@ impl Store for RedisStore {
     }
 
     async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>> {
-        let mut written = vec![Written::Applied; changes.len()];
-        for (changes, written) in changes.chunks(SCRIPT_BATCH).zip(written.chunks_mut(SCRIPT_BATCH)) {
+        let mut written = Vec::with_capacity(changes.len());
+        while written.len() < changes.len() {
+            let (start, changes) = (written.len(), next_script(&changes[written.len()..]));
+            written.resize(start + changes.len(), Written::Applied);
             let command = write_command(WRITE.get_hash(), &self.keys(queue), changes);
             let refused = self.link.hot(async move |redis| {
                 match command.query_async::<Vec<(usize, Value)>>(redis).await {
@@ -85,7 +84,7 @@ impl Store for RedisStore {
                 }
             });
             for (index, refusal) in refused.await? {
-                written[index] = match refusal {
+                written[start + index] = match refusal {
                     Value::BulkString(row) => Written::Refused(decode_row(row)),
                     _ => Written::Full,
                 };

@@ -1,7 +1,36 @@
-use crate::invalid;
+//! What `dead` and `review` share.
+
+use crate::{invalid, output};
 use anyhow::Result;
 use backstop_admin::{Admin, Item};
 use backstop_job::Shelf;
+
+#[derive(clap::Subcommand)]
+pub enum Look {
+    /// List them, oldest first
+    List {
+        /// Print a line of JSON for each
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show one, with its payload and each attempt's error
+    Show {
+        /// Its job id, its key or its row's id
+        job: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Look {
+    pub async fn run(self, admin: &Admin, queues: &[String], shelf: Shelf) -> Result<()> {
+        match self {
+            Self::List { json } => output::list_items(admin, queues, shelf, json).await,
+            Self::Show { job, json } => output::show_item(&find_one(admin, queues, shelf, &job).await?, json),
+        }
+    }
+}
 
 /// The one item that a job id, a key or a row's id names.
 pub async fn find_one(admin: &Admin, queues: &[String], shelf: Shelf, name: &str) -> Result<Item> {

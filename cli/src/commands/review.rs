@@ -1,4 +1,4 @@
-use super::lookup::find_one;
+use super::lookup::{Look, find_one};
 use crate::{Exit, deployment::Deployment, invalid, output};
 use anyhow::Result;
 use backstop_job::{Job, Shelf};
@@ -7,20 +7,8 @@ use serde_json::Value;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the jobs in review, oldest first
-    List {
-        /// Print a line of JSON for each
-        #[arg(long)]
-        json: bool,
-    },
-    /// Show one whole
-    Show {
-        /// Its job id, its key or its row's id
-        job: String,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    #[command(flatten)]
+    Look(Look),
     /// Complete a job with your decision
     Decide {
         /// Its job id, its key or its row's id
@@ -34,10 +22,7 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
     let admin = deployment.admin(&deployment.servers()?);
     let queues = deployment.queues(&admin).await?;
     match command {
-        Command::List { json } => output::list_items(&admin, &queues, Shelf::Review, json).await?,
-        Command::Show { job, json } => {
-            output::show_item(&find_one(&admin, &queues, Shelf::Review, &job).await?, json)?
-        }
+        Command::Look(look) => look.run(&admin, &queues, Shelf::Review).await?,
         Command::Decide { job, decision } => {
             let item = find_one(&admin, &queues, Shelf::Review, &job).await?;
             let job = &item.parked.job;

@@ -8,6 +8,7 @@ use super::{
 };
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
+use std::path::Path;
 
 /// How far down a header is looked for, below titles and notes.
 const HEADER_LINES: usize = 20;
@@ -29,12 +30,45 @@ fn split_alone(line: &Line, separator: char) -> Vec<String> {
     fields.unwrap_or_default()
 }
 
-/// The separator and cells of a line that names the text column.
-fn as_header(line: &Line, text_column: &str) -> Option<(char, Vec<String>)> {
+/// A header's separator and cells.
+type Header = (char, Vec<String>);
+
+/// The line as a header, if it names the text column.
+fn as_header(line: &Line, text_column: &str) -> Option<Header> {
     let splits = SEPARATORS.into_iter().map(|separator| (separator, split_alone(line, separator)));
     let headers = splits.filter(|(_, cells)| cells.iter().any(|cell| same_name(cell, text_column)));
     let (separator, cells) = headers.max_by_key(|(_, cells)| cells.len())?;
     Some((if cells.len() == 1 { NO_SEPARATOR } else { separator }, cells))
+}
+
+fn is_json(line: &Line) -> bool {
+    line.text.as_ref().is_ok_and(|text| serde_json::from_str::<Map<_, _>>(text).is_ok())
+}
+
+/// The format that a file's name and first lines show. `header` has its place among those lines.
+fn format_of(
+    file: &Path,
+    top: &[Line],
+    header: Option<&(usize, Header)>,
+    names_columns: bool,
+) -> Result<Format> {
+    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let looks_like_json = is_json(&top[0]) || 2 * top.iter().filter(|line| is_json(line)).count() > top.len();
+    Ok(match (extension.as_str(), header) {
+        ("jsonl" | "ndjson" | "json", _) => Format::Jsonl,
+        _ if looks_like_json => Format::Jsonl,
+        ("csv" | "tsv", _) => Format::Csv,
+        _ if names_columns => Format::Csv,
+        // Plain text can hold a line such as "hi, text", so only a first line or tabs settle it.
+        (_, Some((0, _) | (_, ('\t', _)))) => Format::Csv,
+        (_, Some((index, (_, cells)))) if cells.len() > 1 => {
+            bail!(
+                "line {} looks like a header: add --format csv if it is one, or --format lines",
+                top[*index].number
+            )
+        }
+        _ => Format::Lines,
+    })
 }
 
 impl Layout {
@@ -56,31 +90,10 @@ impl Layout {
         }
         let header =
             top.iter().enumerate().find_map(|(index, line)| Some((index, as_header(line, text_column)?)));
-        // Plain text can hold a line such as "hi, text", so there only a first line or tabs make a header.
-        let is_table =
-            header.as_ref().is_some_and(|(index, (separator, _))| *index == 0 || *separator == '\t');
-        let is_json = |line: &Line| {
-            line.text.as_ref().is_ok_and(|text| serde_json::from_str::<Map<_, _>>(text).is_ok())
-        };
-        let extension = source.file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let format = match (source.format, extension.as_str()) {
-            (Some(format), _) => format,
-            (_, "jsonl" | "ndjson" | "json") => Format::Jsonl,
-            _ if 2 * top.iter().filter(|line| is_json(line)).count() > top.len() || is_json(first) => {
-                Format::Jsonl
-            }
-            (_, "csv" | "tsv") => Format::Csv,
-            _ if is_table || required.iter().any(Option::is_some) => Format::Csv,
-            _ => match &header {
-                Some((index, (_, cells))) if cells.len() > 1 => {
-                    bail!(
-                        "line {} looks like a header: add --format csv if it is one, or --format lines",
-                        top[*index].number
-                    )
-                }
-                _ => Format::Lines,
-            },
-        };
+        let names_columns = required.iter().any(Option::is_some);
+        let format = source
+            .format
+            .map_or_else(|| format_of(&source.file, &top, header.as_ref(), names_columns), Ok)?;
 
         Ok(match (format, header) {
             (Format::Csv, Some((index, (separator, header)))) => {
