@@ -55,12 +55,22 @@ impl Admin {
         ledger.replay(&jobs).await
     }
 
-    /// Completes a job in review with `result`, which must be its job type's output.
+    /// Completes a job in review with `result`, which must be its job type's output. It is final.
     pub async fn decide(&self, queue: &str, job: JobId, result: &impl Serialize) -> Result<()> {
-        let ledger = self.restored(queue).await?;
-        let Some(found) = ledger.parked(Shelf::Review, &[job]).await?.pop() else {
-            return Err(Error::Invalid(format!("job {job} is not in review")));
-        };
+        let (ledger, found) = self.in_review(queue, job).await?;
         ledger.decide(&found.parked, Answer { by: ServedBy::Human, result: canonical_json(result)? }).await
+    }
+
+    /// Like [`decide`](Self::decide), for a caller that does not know the job type. The next worker
+    /// completes the job if `result` is its output, and otherwise puts it back in review.
+    pub async fn submit_decision(&self, queue: &str, job: JobId, result: &impl Serialize) -> Result<()> {
+        let (ledger, found) = self.in_review(queue, job).await?;
+        ledger.submit(found, canonical_json(result)?).await
+    }
+
+    async fn in_review(&self, queue: &str, job: JobId) -> Result<(Arc<Ledger>, ParkedJob)> {
+        let ledger = self.restored(queue).await?;
+        let found = ledger.parked(Shelf::Review, &[job]).await?.pop();
+        Ok((ledger, found.ok_or_else(|| Error::Invalid(format!("job {job} is not in review")))?))
     }
 }

@@ -49,7 +49,7 @@ impl Deployment {
         Backend::from_settings(&self.settings).map_err(|error| {
             invalid(format!(
                 "{error}. To start both servers from Backstop's checkout, run `docker compose -f compose/compose.yaml \
-                 up -d` or, without Docker, `compose/servers.sh start`"
+                 up -d` or, without Docker, `eval \"$(compose/servers.sh start)\"`"
             ))
         })
     }

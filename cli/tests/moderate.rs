@@ -114,6 +114,8 @@ async fn when_the_model_cannot_be_fetched_it_says_so_and_the_chain_answers() {
     );
     folder.write("rows.txt", &numbered(2));
     let mut command = folder.command("moderate rows.txt --json");
+    // A model that it picked itself must not take a deployment's jobs, so these are never reached.
+    command.env("BACKSTOP_AMQP_URL", "amqp://127.0.0.1:1").env("BACKSTOP_REDIS_URL", "redis://127.0.0.1:1");
     let Ended { status, stdout, stderr } =
         ended(command.env("HF_HUB_CACHE", folder.0.path()).env("HF_ENDPOINT", hub.url()));
     assert!(
@@ -196,7 +198,29 @@ async fn a_second_run_pays_only_for_rows_that_are_undecided_provisional_or_edite
     assert_eq!(folder.run("moderate rows.txt --output out.jsonl").status, 0);
     assert_eq!((provider.usage().answered, actions(&folder.read("out.jsonl"))[0].as_str()), (2002, "block"));
     assert!(folder.read("out.jsonl").lines().skip(1).eq(whole.lines().skip(1)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_on_the_wrong_file_loses_no_outcome_and_deleting_the_output_starts_afresh() {
+    let (folder, provider) = Folder::with_provider("").await;
+    folder.write("rows.txt", &numbered(50));
+    folder.write("empty.txt", "");
+    for file in ["rows.txt", "empty.txt", "rows.txt"] {
+        let ended = folder.run(&format!("moderate {file} --output out.jsonl"));
+        assert_eq!(
+            ended.stderr.contains("keeps 50 earlier outcomes"),
+            file == "empty.txt",
+            "{}",
+            ended.stderr
+        );
+    }
+    assert_eq!((provider.usage().answered, folder.read("out.jsonl").lines().count()), (50, 50));
     assert!(!folder.0.path().join("out.jsonl.resume").exists());
+
+    folder.run("moderate empty.txt --output out.jsonl");
+    std::fs::remove_file(folder.0.path().join("out.jsonl")).unwrap();
+    folder.run("moderate rows.txt --output out.jsonl");
+    assert_eq!(provider.usage().answered, 100);
 }
 
 #[tokio::test(flavor = "multi_thread")]

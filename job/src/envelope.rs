@@ -50,6 +50,9 @@ pub struct Header {
     /// The attempts that failed, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
+    /// A reviewer's decision, on its way to a worker that knows the job type and can check it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Json>,
 }
 
 /// One failed attempt.
@@ -82,6 +85,7 @@ impl Header {
             meta: None,
             failing_since: None,
             attempts: Vec::new(),
+            decision: None,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     sweep::Errand,
 };
 use backstop_backend::{Stamp, Written};
-use backstop_job::{Answer, Error, Header, JobId, Parked, Result, Shelf};
+use backstop_job::{Answer, Error, Header, JobId, Json, Parked, Result, Shelf};
 
 const REPLAY_BATCH: usize = 500;
 
@@ -57,6 +57,15 @@ impl Ledger {
             self.cache(key, answer).await;
         }
         Ok(())
+    }
+
+    /// Sends a job in review to a worker, with a decision for it to check and record.
+    pub async fn submit(&self, job: ParkedJob, decision: Json) -> Result<()> {
+        let ParkedJob { mut parked, payload } = self.fetch(job).await?;
+        let payload =
+            payload.ok_or_else(|| Error::Unavailable(format!("job {} is not yet parked", parked.job.id)))?;
+        parked.job.decision = Some(decision);
+        self.send_on(vec![(parked, payload)]).await
     }
 
     /// Forgets a job that is done or parked, as if it had never been enqueued.

@@ -34,6 +34,8 @@ struct Pass<'a> {
     errand: &'a mut Errand,
     /// Copies that this pass has put back. Another of the same is a duplicate.
     kept: HashSet<(JobId, u32)>,
+    /// Jobs that the index did not know.
+    restored: u64,
 }
 
 /// What one batch of copies leads to, in the order in which it must happen.
@@ -49,8 +51,12 @@ impl Ledger {
     pub(crate) async fn try_sweep(&self, shelf: Shelf, errand: &mut Errand) -> Result<bool> {
         let Some(mut lease) = self.lease_sweep(shelf).await? else { return Ok(false) };
         let began = self.now();
-        let mut pass = Pass { ledger: self, shelf, id: Stamp::fresh().0, errand, kept: HashSet::new() };
+        let mut pass =
+            Pass { ledger: self, shelf, id: Stamp::fresh().0, errand, kept: HashSet::new(), restored: 0 };
         let swept = pass.run(&mut lease).await;
+        if pass.restored > 0 {
+            tracing::warn!(queue = %self.queue, %shelf, jobs = pass.restored, "the store had lost parked jobs; they are listed again");
+        }
         if swept == Ok(true) {
             self.store.drop_retired(&self.queue, shelf, began).await?;
         }
@@ -160,6 +166,7 @@ impl Pass<'_> {
             ));
         }
         let indexed = entry.filter(|entry| entry.step == job.step).and_then(|entry| entry.content);
+        self.restored += u64::from(indexed.is_none());
         let lacks_payload = indexed.is_none_or(|content| content.payload.is_none());
         let is_due = self.shelf == Shelf::Waiting && lacks_payload && parked.at <= ledger.now();
         // One that has lost its key goes round to be told so.

@@ -160,6 +160,19 @@ async fn again_replaces_a_provisional_answer_but_never_a_final_one() {
 }
 
 on_both_backends! {
+    async fn a_submitted_decision_of_the_wrong_type_goes_back_to_review(backend) {
+        let (calls, admin) = (Calls::default(), Admin::new(backend.clone()));
+        let _worker = start(&backend, shouting(&calls));
+        let ticket = Producer::new(backend.clone()).enqueue(note("decline")).await.unwrap();
+        ticket.wait_until(|state| state == State::Review).await.unwrap();
+        admin.submit_decision(QUEUE, ticket.id(), &7).await.unwrap();
+        let refused = ticket.wait_until(|state| state == State::Review).await.unwrap();
+        assert!(refused.reason.unwrap().contains("expected a string"));
+        admin.submit_decision(QUEUE, ticket.id(), &"seven").await.unwrap();
+        let outcome = ticket.wait().await.unwrap();
+        assert_eq!((outcome.served_by, outcome.result.as_deref(), calls.total()), (Some(ServedBy::Human), Some("seven"), 1));
+    }
+
     async fn a_decision_completes_the_job_once_and_is_cached(backend) {
         let _worker = start(&backend, shouting(&Calls::default()).fallback(Fallback::new().cache(secs(600))));
         let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend.clone()));

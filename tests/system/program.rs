@@ -196,6 +196,9 @@ async fn moderate_on_servers_takes_up_what_an_outage_left() {
     site.provider.set_health(Health { failure: Some(401), ..Default::default() });
     assert_eq!(site.command("moderate rows.csv").output().await.unwrap().status.code(), Some(1));
     assert_eq!(site.json("review list").await.len(), 20);
+    site.write("some.csv", table(0..5));
+    site.run("enqueue some.csv --again").await;
+    assert_eq!(site.json("review list").await.len(), 15);
     site.provider.set_health(Health::default());
     assert_eq!(counts(&site.json("moderate rows.csv").await, "served_by"), [("primary".into(), 20)].into());
     assert!(site.json("review list").await.is_empty());

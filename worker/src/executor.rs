@@ -49,6 +49,9 @@ impl RunningPool {
         }
 
         let cache_key = route.chain.cache_key(job);
+        if job.job.decision.is_some() {
+            return Box::pin(self.check_decision(route, job, cache_key)).await;
+        }
         let cached = route.chain.look_up(&self.ledger, cache_key).await;
         let is_fresh = cached
             .as_ref()
@@ -59,12 +62,7 @@ impl RunningPool {
         }
 
         let failure = match self.call_primary(route, job).await {
-            Ok(answer) => {
-                if let Some(key) = cache_key {
-                    self.ledger.cache(key, answer.clone()).await;
-                }
-                return Ok(answer);
-            }
+            Ok(answer) => return Ok(self.remembered(answer, cache_key).await),
             Err(failure) => failure,
         };
 
@@ -79,6 +77,29 @@ impl RunningPool {
             cache_key,
             review: if route.chain.human { Review::Open } else { Review::Off },
         })
+    }
+
+    /// A reviewer's decision is final, so one that is not the job type's output goes back to review.
+    async fn check_decision(
+        &self,
+        route: &Route,
+        job: &mut Arc<Envelope>,
+        cache_key: Option<Digest>,
+    ) -> Result<Answer, Unanswered> {
+        let result = Arc::make_mut(job).job.decision.take().unwrap_or_default();
+        if let Err(error) = (route.check_output)(&result) {
+            let failure =
+                Failure::declined(format!("the last decision was not this job type's output: {error}"));
+            return Err(Unanswered { failure, cache_key, review: Review::Open });
+        }
+        Ok(self.remembered(Answer { by: ServedBy::Human, result }, cache_key).await)
+    }
+
+    async fn remembered(&self, answer: Answer, cache_key: Option<Digest>) -> Answer {
+        if let Some(key) = cache_key {
+            self.ledger.cache(key, answer.clone()).await;
+        }
+        answer
     }
 
     async fn call_primary(&self, route: &Route, job: &mut Arc<Envelope>) -> Result<Answer, Failure> {
@@ -175,7 +196,7 @@ impl RunningPool {
 fn reason(job: &Header, failure: &Failure) -> String {
     match (failure.kind(), job.attempts.last()) {
         (FailureKind::BreakerOpen(_) | FailureKind::Probing, Some(last)) => {
-            format!("{failure}, after: {}", last.error)
+            format!("{}; now {failure}", last.error)
         }
         _ => failure.to_string(),
     }

@@ -23,6 +23,9 @@ pub(crate) type Handler =
 /// A rule or a level. It answers or abstains.
 pub(crate) type Judge = Arc<dyn Fn(&Envelope) -> Result<Option<Json>, Failure> + Send + Sync>;
 
+/// Says whether JSON can be read as a job type's output.
+pub(crate) type OutputCheck = fn(&Json) -> serde_json::Result<()>;
+
 /// Every kind of handler is a batch handler underneath.
 pub(crate) fn handler<I: Input, F>(
     call: impl Fn(Vec<I>, &Arc<Threads>) -> F + Send + Sync + 'static,

@@ -1,6 +1,6 @@
 use crate::{
     Fallback, Input,
-    handler::{Handler, Judge, handler, judge},
+    handler::{Handler, Judge, OutputCheck, handler, judge},
     task::Output,
 };
 use backstop_job::{BreakerSettings, Failure, Job, ProviderSettings, QueueSettings, Rate};
@@ -24,6 +24,7 @@ pub(crate) struct RouteSpec {
     pub kind: &'static str,
     pub version: u32,
     pub handler: Handler,
+    pub check_output: OutputCheck,
     pub is_batch: bool,
     pub rules: Option<Judge>,
     pub fallback: Fallback,
@@ -132,6 +133,7 @@ impl Pool {
             kind,
             version,
             handler,
+            check_output: |json| serde_json::from_str::<Output<I>>(json.get()).map(drop),
             is_batch,
             rules: None,
             fallback: Fallback::new(),

@@ -4,7 +4,7 @@ use crate::{
     Pool,
     caller::{Caller, Guarded},
     chain::Chain,
-    handler::Judge,
+    handler::{Judge, OutputCheck},
     intake::Holdings,
     provider::Provider,
     threads::Threads,
@@ -52,6 +52,7 @@ pub(crate) struct RunningPool {
 pub(crate) struct Route {
     kind: &'static str,
     version: u32,
+    pub check_output: OutputCheck,
     pub rules: Option<Judge>,
     pub caller: Caller,
     pub chain: Chain,
@@ -76,7 +77,14 @@ impl RunningPool {
                     batch: batch_of(route.is_batch),
                 };
                 let (caller, chain) = (Caller::new(guarded, settings.batch_wait), Chain::new(route.fallback));
-                Route { kind: route.kind, version: route.version, rules: route.rules, caller, chain }
+                Route {
+                    kind: route.kind,
+                    version: route.version,
+                    check_output: route.check_output,
+                    rules: route.rules,
+                    caller,
+                    chain,
+                }
             })
             .collect();
         Self {

@@ -14,17 +14,21 @@ const CHUNKS_IN_FLIGHT: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Also run again the rows that are waiting, in review or only provisionally answered
+    #[arg(long)]
+    again: bool,
     #[command(flatten)]
     source: Source,
 }
 
-pub async fn run(Arguments { source }: Arguments, deployment: &Deployment) -> Result<Exit> {
+pub async fn run(Arguments { again, source }: Arguments, deployment: &Deployment) -> Result<Exit> {
     let producer = &deployment.producer(&deployment.servers()?);
     let mut rows = source.open(None)?.in_background();
     let bar = output::progress("enqueueing", &source);
     let (mut bad_rows, mut confirmed, mut duplicates) = (BadRows::default(), 0, 0);
     let chunks = stream::poll_fn(|context| rows.poll_recv(context)).ready_chunks(CHUNK).map(async |chunk| {
         let jobs = chunk.iter().flatten().flatten().map(|row| row.job(producer, deployment.queue()));
+        let jobs = jobs.map(|job| if again { job.again() } else { job });
         (enqueue_each(producer, jobs).await, chunk)
     });
     let mut chunks = chunks.buffered(CHUNKS_IN_FLIGHT);

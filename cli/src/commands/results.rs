@@ -2,7 +2,7 @@ use crate::{
     Exit,
     deployment::Deployment,
     input::{BadRows, Source},
-    output::{OutcomePrinter, Summary},
+    output::{OutcomePrinter, Summary, note},
 };
 use anyhow::Result;
 use backstop_admin::Admin;
@@ -62,6 +62,11 @@ pub async fn run(Arguments { json, wait, source }: Arguments, deployment: &Deplo
             printer.print(&finished)?;
         }
         summary.print();
+        if summary.has_unknown() {
+            note(
+                "unknown rows were never enqueued, or are no longer remembered; it is safe to enqueue the file again",
+            );
+        }
         Ok(bad_rows.finish())
     };
     tokio::select! {

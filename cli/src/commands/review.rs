@@ -26,22 +26,28 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
         Command::Decide { job, decision } => {
             let item = find_one(&admin, &queues, Shelf::Review, &job).await?;
             let job = &item.parked.job;
-            admin.decide(&item.queue, job.id, &result_of(&job.kind, &decision)?).await?;
-            output::note(&format!("job {} is decided: {decision}", job.id));
+            if job.kind == Moderate::KIND {
+                admin.decide(&item.queue, job.id, &verdict(&decision)?).await?;
+                output::note(&format!("job {} is decided: {decision}", job.id));
+            } else {
+                let result: Value = serde_json::from_str(&decision).map_err(|error| {
+                    invalid(format!(
+                        "the decision on a {:?} job must be its output, as JSON: {error}",
+                        job.kind
+                    ))
+                })?;
+                admin.submit_decision(&item.queue, job.id, &result).await?;
+                output::note(&format!(
+                    "job {} goes to a worker, which records the decision if it fits the job type",
+                    job.id
+                ));
+            }
         }
     }
     Ok(Exit::Done)
 }
 
-fn result_of(kind: &str, decision: &str) -> Result<Value> {
-    if kind != Moderate::KIND {
-        return serde_json::from_str(decision).map_err(|error| {
-            invalid(format!(
-                "the decision on a {kind:?} job must be its output as JSON, such as '\"text\"': {error}"
-            ))
-        });
-    }
-    let action: Action = serde_json::from_value(decision.to_lowercase().into())
-        .map_err(|_| invalid(format!("the decision must be allow or block, not {decision:?}")))?;
-    Ok(serde_json::to_value(Verdict::from(action))?)
+fn verdict(decision: &str) -> Result<Verdict> {
+    let action = serde_json::from_value::<Action>(decision.to_lowercase().into());
+    Ok(action.map_err(|_| invalid(format!("the decision must be allow or block, not {decision:?}")))?.into())
 }

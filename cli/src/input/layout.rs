@@ -7,8 +7,8 @@ use super::{
     row::Cells,
 };
 use anyhow::{Result, bail};
-use serde_json::{Map, Value};
-use std::path::Path;
+use serde_json::{Map, value::RawValue};
+use std::{collections::BTreeMap, path::Path};
 
 /// How far down a header is looked for, below titles and notes.
 const HEADER_LINES: usize = 20;
@@ -45,6 +45,13 @@ fn is_json(line: &Line) -> bool {
     line.text.as_ref().is_ok_and(|text| serde_json::from_str::<Map<_, _>>(text).is_ok())
 }
 
+/// Whether the first line opens an object or array that later lines go on with, or is an array alone.
+fn is_one_json_value(top: &[Line]) -> bool {
+    let opening = top[0].text.as_deref().unwrap_or_default().trim();
+    let is_whole = serde_json::from_str::<&RawValue>(opening).is_ok();
+    opening == "{" || opening.starts_with('[') && (!is_whole || top.len() == 1)
+}
+
 /// The format that a file's name and first lines show. `header` has its place among those lines.
 fn format_of(
     file: &Path,
@@ -58,7 +65,9 @@ fn format_of(
         ("jsonl" | "ndjson" | "json", _) => Format::Jsonl,
         _ if looks_like_json => Format::Jsonl,
         ("csv" | "tsv", _) => Format::Csv,
-        _ if names_columns => Format::Csv,
+        _ if names_columns || as_header(&top[0], "id").is_some_and(|(_, cells)| cells.len() > 1) => {
+            Format::Csv
+        }
         // Plain text can hold a line such as "hi, text", so only a first line or tabs settle it.
         (_, Some((0, _) | (_, ('\t', _)))) => Format::Csv,
         (_, Some((index, (_, cells)))) if cells.len() > 1 => {
@@ -82,12 +91,6 @@ impl Layout {
 
         let top = lines.peek_filled(HEADER_LINES)?;
         let Some(first) = top.first() else { return Ok(Self::Plain) };
-        let opening = first.text.clone().unwrap_or_default();
-        if opening.matches('\0').count() > 1 || opening.starts_with("PK\u{3}\u{4}") {
-            bail!(
-                "it is not text (save a spreadsheet as CSV; for UTF-16 with no byte-order mark, add --encoding utf-16le)"
-            );
-        }
         let header =
             top.iter().enumerate().find_map(|(index, line)| Some((index, as_header(line, text_column)?)));
         let names_columns = required.iter().any(Option::is_some);
@@ -108,10 +111,7 @@ impl Layout {
                     first.number
                 )
             }
-            (Format::Jsonl, _)
-                if opening.trim() == "{"
-                    || opening.trim_start().starts_with('[') && !top.iter().any(is_json) =>
-            {
+            (Format::Jsonl, _) if is_one_json_value(&top) => {
                 bail!("it is one JSON value; JSON Lines has an object on each line (try `jq -c '.[]'`)")
             }
             (Format::Jsonl, _) => Self::JsonLines { names: names.map(|name| name.map(String::from)) },
@@ -174,20 +174,22 @@ fn table_cells(fields: Fields, width: usize, columns: &[Option<usize>; 5]) -> Re
 }
 
 fn json_cells(line: &str, names: &[Option<String>; 5]) -> Result<Cells, String> {
-    let object: Map<String, Value> = serde_json::from_str(line)
+    // Raw values, so that an id of twenty digits keeps them all.
+    let object: BTreeMap<String, &RawValue> = serde_json::from_str(line)
         .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;
     let mut cells = Cells::default();
     for (cell, name) in cells.iter_mut().zip(names) {
         let Some(name) = name else { continue };
-        *cell =
-            match object.get(name).or_else(|| Some(object.iter().find(|(key, _)| same_name(key, name))?.1)) {
-                None | Some(Value::Null) => None,
-                Some(Value::String(text)) => Some(text.clone()),
-                Some(Value::Array(_) | Value::Object(_)) => {
-                    return Err(format!("its {name:?} is not a string or a number"));
-                }
-                Some(scalar) => Some(scalar.to_string()),
-            };
+        let value = object.get(name).or_else(|| Some(object.iter().find(|(key, _)| same_name(key, name))?.1));
+        *cell = match value.map_or("null", |value| value.get()) {
+            "null" => None,
+            nested if nested.starts_with(['[', '{']) => {
+                return Err(format!("its {name:?} is not a string or a number"));
+            }
+            text if text.starts_with('"') => serde_json::from_str(text)
+                .map_err(|_| format!("its {name:?} holds half of a surrogate pair"))?,
+            scalar => Some(scalar.into()),
+        };
     }
     Ok(cells)
 }

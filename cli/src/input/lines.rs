@@ -8,6 +8,9 @@ pub(super) const MAX_ROW_BYTES: usize = 16 << 20;
 /// Past this, the input is taken to have no line breaks at all.
 const ENDLESS: usize = 256 << 20;
 
+const NOT_TEXT: &str =
+    "it is not text (save a spreadsheet as CSV; for UTF-16 with no byte-order mark, add --encoding utf-16le)";
+
 /// One line of a file, without its ending.
 #[derive(Debug, Clone)]
 pub(super) struct Line {
@@ -97,6 +100,11 @@ impl Lines {
             }
         }
         self.count += 1;
+        if self.count == 1
+            && (bytes.starts_with(b"PK\x03\x04") || bytes.iter().filter(|byte| **byte == 0).count() > 1)
+        {
+            return Err(io::Error::other(NOT_TEXT));
+        }
         let text = match String::from_utf8(bytes) {
             _ if length > MAX_ROW_BYTES => Err("it is longer than 16 MiB".into()),
             text => text.map_err(|_| "it is not UTF-8 (name the file's encoding, as in --encoding gbk or --encoding windows-1252)".into()),

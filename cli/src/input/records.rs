@@ -55,6 +55,16 @@ pub(super) fn split(first: &str, separator: char, lines: &mut Lines) -> io::Resu
             None => record[start..end].to_owned(),
         });
         if end == record.len() {
+            // Two stray quotes can also enclose whole rows. Real texts seldom hold tabs, let alone just as many.
+            let tabs = |line: &str| line.matches('\t').count();
+            if separator == '\t'
+                && !borrowed.is_empty()
+                && tabs(first) > 0
+                && record.lines().all(|line| tabs(line) == tabs(first))
+            {
+                lines.put_back(borrowed);
+                return Ok(Err("its quote is not closed, or encloses lines that look like rows".into()));
+            }
             return Ok(Ok(fields));
         }
         start = end + 1;

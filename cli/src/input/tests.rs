@@ -59,6 +59,12 @@ fn a_bad_row_costs_only_itself() {
 #[test]
 fn a_quote_in_an_unquoted_tab_file_is_text() {
     assert_eq!(read("f.tsv", "id\ttext\n1\t\"open\n2\t\"b\" c\n"), ["1=\"open", "2=\"b\" c"]);
+    assert_eq!(read("f.tsv", "id\ttext\n1\t\"open\n2\tb\n3\tc\"\n"), ["bad 2", "2=b", "3=c\""]);
+}
+
+#[test]
+fn a_long_numeric_id_keeps_its_digits() {
+    assert_eq!(read("f.jsonl", r#"{"id":18446744073709551617,"text":"a"}"#), ["18446744073709551617=a"]);
 }
 
 #[test]
@@ -67,6 +73,9 @@ fn a_file_that_cannot_be_understood_names_the_cause() {
         ("f.csv", "id,body\n1,x", "--text-column"),
         ("f.csv", "text,Text\na,b", "two columns"),
         ("f.json", "[\n{\"text\":\"a\"},\n1]", "one JSON value"),
+        ("f.json", "[{\"text\":\"a\"},\n{\"text\":\"b\"}\n]", "one JSON value"),
+        ("-", "id,body\n1,x", "--text-column"),
+        ("f.xlsx", "PK\u{3}\u{4}", "save a spreadsheet as CSV"),
         ("f.txt", "Export\nid,text\n1,x", "--format csv"),
         ("f.csv", "i\0d\0", "--encoding utf-16le"),
     ] {
@@ -101,6 +110,9 @@ proptest! {
         texts in prop::collection::vec("[ ,;\"\n\t]{0,3}[a你][a-c ,;|\"\n\t]{0,12}", 1..30),
         separator in prop::sample::select(&b",;\t|"[..]),
     ) {
+        // Tabs inside a text of several lines can look like rows of their own, which is reported.
+        let is_ambiguous = |text: &String| separator == b'\t' && text.contains('\t') && text.contains('\n');
+        let texts: Vec<_> = texts.into_iter().filter(|text| !is_ambiguous(text)).collect();
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
         writer.write_record(["text", "n"]).unwrap();
         texts.iter().for_each(|text| writer.write_record([text.as_str(), "0"]).unwrap());

@@ -87,7 +87,7 @@ fn as_row(item: &Item) -> [String; 7] {
     let payload = payload.unwrap_or_else(|| payload_text(&item.payload));
     [
         job.id.to_string(),
-        short(&item.own_id().unwrap_or("-".into())),
+        short(&item.own_id().unwrap_or_else(|| job.key.clone())),
         item.queue.clone(),
         at.to_string(),
         cause.to_string(),

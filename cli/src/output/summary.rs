@@ -27,6 +27,10 @@ impl Summary {
         }
     }
 
+    pub fn has_unknown(&self) -> bool {
+        self.unanswered.contains_key(&State::Unknown)
+    }
+
     pub fn print(&self) {
         let actions = listed(&self.actions).chain(listed(&self.unanswered)).collect::<Vec<_>>().join(", ");
         note(&format!("{}{}{actions}", count(self.rows, "row"), if self.rows == 0 { "" } else { ": " }));

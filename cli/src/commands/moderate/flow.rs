@@ -18,7 +18,7 @@ use futures::{
     stream::FuturesOrdered,
 };
 use indicatif::ProgressBar;
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, pin::pin, time::Duration};
 use tokio::{
     sync::mpsc,
     time::{Instant, interval},
@@ -74,6 +74,7 @@ impl Flow {
         let (mut window, mut tally) = (Window::default(), Tally::default());
         let (mut chunk, mut has_input) = (Vec::new(), true);
         let (mut watch, mut last_work) = (interval(WATCH_GAP), Instant::now());
+        let mut interrupt = pin!(tokio::signal::ctrl_c());
         while has_input || !window.rows.is_empty() {
             tokio::select! {
                 read = input.recv_many(&mut chunk, CHUNK), if has_input && window.weight < WINDOW => {
@@ -88,6 +89,11 @@ impl Flow {
                     let finished = self.finish(finished, &mut window, &mut tally).await?;
                     printer.iter_mut().try_for_each(|printer| printer.print(&finished))?;
                     last_work = Instant::now();
+                }
+                _ = &mut interrupt => {
+                    self.file.iter().try_for_each(OutputFile::flush)?;
+                    let remedy = if self.file.is_some() { "; the same command goes on from here" } else { "" };
+                    bail!("interrupted after {}{remedy}", count(self.bar.position(), "row"));
                 }
                 _ = watch.tick(), if !window.rows.is_empty() => self.watch(&mut last_work).await?,
             }

@@ -23,6 +23,8 @@ use tokio_util::sync::CancellationToken;
 
 /// The cache of a run in memory, which must not grow with the file.
 const MEMORY_CACHE_BYTES: u64 = 8 << 20;
+/// The first and longest delay of parked retries. Rows come out in order, so one that waits holds up the rest.
+const RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(4));
 /// On servers, the worker may have taken other producers' jobs. What it has not finished goes back.
 const DRAIN: Duration = Duration::from_secs(2);
 
@@ -50,13 +52,21 @@ pub async fn run(
     if output.as_ref().is_some_and(|output| source.is_same_file(output)) {
         return Err(invalid("--output names the file to moderate"));
     }
-    let in_memory = !deployment.has_servers();
+    if output
+        .as_ref()
+        .and_then(|output| output.extension())
+        .is_some_and(|kind| kind == "csv" || kind == "tsv")
+    {
+        note("--output is written as JSON Lines, whatever its name");
+    }
+    // On servers its worker takes others' jobs too, so it must be the worker that the settings describe.
+    let picks_own_model = model_dir.is_some() || settings.provider_names().next().is_none();
+    let in_memory = picks_own_model || !deployment.has_servers();
     let backend = if in_memory { Backend::memory() } else { deployment.servers()? };
     let admin = deployment.admin(&backend);
     admin.status_of(&[queue.to_owned()]).await?;
 
-    let Moderator { mut pool, outage } = if model_dir.is_some() || settings.provider_names().next().is_none()
-    {
+    let Moderator { mut pool, outage } = if picks_own_model {
         let provider = ProviderSettings {
             kind: Some(ProviderKind::Transformer),
             folder: model_dir,
@@ -72,7 +82,10 @@ pub async fn run(
         patience = Duration::ZERO;
     }
     if in_memory {
-        pool = pool.configure(|queue| (queue.patience, queue.cache_size.0) = (patience, MEMORY_CACHE_BYTES));
+        pool = pool.configure(|queue| {
+            (queue.patience, queue.cache_size.0) = (patience, MEMORY_CACHE_BYTES);
+            (queue.retry.delay, queue.retry.max_delay) = RETRY_DELAYS;
+        });
     }
 
     let flow = Flow {

@@ -6,7 +6,7 @@
 use crate::{
     input::Row,
     invalid,
-    output::{OutcomeLine, write_json},
+    output::{OutcomeLine, count, note, write_json},
 };
 use anyhow::{Context, Result};
 use backstop_job::{Digest, Outcome, State};
@@ -14,7 +14,7 @@ use backstop_moderation::Verdict;
 use serde::Deserialize;
 use std::{
     cell::RefCell,
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{File, OpenOptions, TryLockError},
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -30,6 +30,8 @@ pub struct OutputFile {
     earlier: RefCell<BufReader<File>>,
     /// Where in the journal each earlier final outcome starts.
     offsets: HashMap<Digest, u64>,
+    /// Those that a row of this run has asked for.
+    used: RefCell<HashSet<u64>>,
 }
 
 /// As much of a line as says whether it is final.
@@ -64,6 +66,11 @@ impl OutputFile {
     pub fn open(path: &Path) -> Result<Self> {
         let cannot_use =
             |problem: &dyn std::fmt::Display| invalid(format!("--output {}: {problem}", path.display()));
+        let journal = path.with_added_extension("resume");
+        // Deleting the output is how a user starts afresh.
+        if !path.exists() && journal.exists() {
+            std::fs::remove_file(&journal).map_err(|error| cannot_use(&error))?;
+        }
         let output = OpenOptions::new()
             .read(true)
             .append(true)
@@ -79,8 +86,7 @@ impl OutputFile {
                 &"it holds something other than outcomes; remove it, or name another file",
             ));
         }
-        Self::move_to_journal(output, path.with_added_extension("resume"))
-            .with_context(|| format!("cannot write {}", path.display()))
+        Self::move_to_journal(output, journal).with_context(|| format!("cannot write {}", path.display()))
     }
 
     fn move_to_journal(mut output: File, journal_path: PathBuf) -> io::Result<Self> {
@@ -109,12 +115,13 @@ impl OutputFile {
         journal.get_ref().sync_all()?;
         output.set_len(0)?;
         let earlier = BufReader::with_capacity(1024, File::open(&journal_path)?).into();
-        Ok(Self { output, journal_path, journal: journal.into(), earlier, offsets })
+        Ok(Self { output, journal_path, journal: journal.into(), earlier, offsets, used: RefCell::default() })
     }
 
     /// The final outcome that an earlier run gave this row.
     pub fn kept(&self, row: &Row) -> Result<Option<Outcome<Verdict>>> {
         let Some(offset) = self.offsets.get(&row.key) else { return Ok(None) };
+        self.used.borrow_mut().insert(*offset);
         let (mut earlier, mut line) = (self.earlier.borrow_mut(), Vec::new());
         earlier.seek(SeekFrom::Start(*offset))?;
         earlier.read_until(b'\n', &mut line)?;
@@ -140,9 +147,18 @@ impl OutputFile {
         self.journal.borrow_mut().flush()
     }
 
-    /// The output is whole, so the journal can go.
+    /// The output is whole, so the journal can go, unless it alone holds outcomes that were paid for.
     pub fn finish(self) -> io::Result<()> {
         self.output.sync_all()?;
-        std::fs::remove_file(&self.journal_path)
+        let others = self.offsets.len() - self.used.borrow().len();
+        if others == 0 {
+            return std::fs::remove_file(&self.journal_path);
+        }
+        let journal = self.journal_path.display();
+        note(&format!(
+            "{journal} keeps {} of rows that are not in this file",
+            count(others as u64, "earlier outcome")
+        ));
+        self.flush()
     }
 }
