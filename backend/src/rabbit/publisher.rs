@@ -3,7 +3,7 @@ use backstop_job::{Error, Result};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
 use lapin::{BasicProperties, Channel, Confirmation, options::BasicPublishOptions};
-use std::{collections::VecDeque, pin::pin, sync::Arc};
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep},
@@ -11,6 +11,9 @@ use tokio::{
 
 /// Messages that may await their confirms at once.
 const WINDOW: usize = 2000;
+/// RabbitMQ 3 refuses messages for a moment while another client is still making their queue.
+const RESENDS: u32 = 6;
+const RESEND_PAUSE: Duration = Duration::from_millis(100);
 const PERSISTENT: u8 = 2;
 
 /// Publishes to one queue, through a sliding window of confirms that all callers share.
@@ -41,7 +44,7 @@ enum Break {
 impl Publisher {
     pub fn start(link: Arc<Link>, queue: String) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
-        tokio::spawn(Window { link, queue, requests, open: VecDeque::new(), may_resend: true }.run());
+        tokio::spawn(Window { link, queue, requests, open: VecDeque::new(), resends: 0 }.run());
         Self(sender)
     }
 
@@ -64,8 +67,8 @@ struct Window {
     requests: mpsc::UnboundedReceiver<Request>,
     /// Requests that are not wholly confirmed, oldest first.
     open: VecDeque<Request>,
-    /// Unconfirmed messages get one more channel, and no more until one is confirmed.
-    may_resend: bool,
+    /// New channels that were tried since the last confirm.
+    resends: u32,
 }
 
 impl Window {
@@ -74,11 +77,14 @@ impl Window {
             if self.open.is_empty() {
                 let Some(request) = self.requests.recv().await else { return };
                 self.open.push_back(request);
-                self.may_resend = true;
+                self.resends = 0;
             }
             match self.publish_on_new_channel().await {
                 Ok(()) => return,
-                Err(Break::Lost(_)) if self.may_resend => self.may_resend = false,
+                Err(Break::Lost(_)) if self.resends < RESENDS => {
+                    sleep(RESEND_PAUSE * self.resends).await;
+                    self.resends += 1;
+                }
                 Err(Break::Lost(error) | Break::Stalled(error)) => {
                     let queued = std::iter::from_fn(|| self.requests.try_recv().ok());
                     self.open.drain(..).chain(queued).for_each(|request| request.finish(Err(error.clone())));
@@ -134,7 +140,7 @@ impl Window {
                 self.link.error(format!("queue {} did not take the message", self.queue)),
             ));
         }
-        self.may_resend = true;
+        self.resends = 0;
         let oldest = self.open.front_mut().expect("each message in flight has an open request");
         oldest.confirmed += 1;
         if oldest.confirmed == oldest.messages.len() {
