@@ -45,8 +45,8 @@ pub(super) async fn open(link: &Link, queue: &str, prefetch: u16) -> Result<Rabb
     Ok(RabbitSubscription { channel, consumer, receipts, closing, settler, watchdog })
 }
 
-/// RabbitMQ 3 can drop a consumer without a word while its queue is deleted or made. Closing the
-/// channel ends the subscription, so that another is made.
+/// Notices a queue that has no consumer although this subscription seems alive. Closing the channel
+/// ends the subscription, so that another is made.
 async fn watch(channel: Channel, queue: String) -> lapin::Result<()> {
     let passive = QueueDeclareOptions { passive: true, ..Default::default() };
     loop {

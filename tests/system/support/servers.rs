@@ -76,14 +76,15 @@ impl Server {
         if *HAS_DOCKER {
             let image = GenericImage::new(name, tag).with_exposed_port(container_port.into());
             let container = image.with_wait_for(WaitFor::message_on_stdout(ready)).start().unwrap();
-            let keeper = keep(r#"trap '' INT; read -r; docker rm --force --volumes "$1""#, &[container.id()]);
+            let keeper =
+                keep(r#"trap '' INT TERM HUP; read -r; docker rm --force --volumes "$1""#, &[container.id()]);
             let port = container.get_host_port_ipv4(container_port).unwrap();
             std::mem::forget(container);
             return Self { port, keeper };
         }
         let port = free_port();
         let script = r#"set -m; dir=$(mktemp -d); "$1" "$2" "$dir" "$3" </dev/null &
-            trap '' INT; read -r; kill -KILL -- -$!; wait; rm -rf "$dir""#;
+            trap '' INT TERM HUP; read -r; kill -KILL -- -$!; wait; rm -rf "$dir""#;
         let server = Self { port, keeper: keep(script, &[SCRIPT, name, &port.to_string()]) };
         let began = Instant::now();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
