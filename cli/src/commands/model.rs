@@ -56,18 +56,9 @@ fn train(source: &Source, label: &str, out: &Path) -> Result<Exit> {
     let (mut examples, mut bad_rows) = (Vec::new(), BadRows::default());
     for row in source.open(Some(label))? {
         let Some(row) = bad_rows.screen(row?) else { continue };
-        match row
-            .label
-            .as_deref()
-            .unwrap_or_default()
-            .to_lowercase()
-            .replace(',', ".")
-            .trim_end_matches(".00")
-            .trim_end_matches(".0")
-        {
-            "1" | "true" | "yes" | "block" => examples.push(Example { text: row.text, block: true }),
-            "0" | "false" | "no" | "allow" => examples.push(Example { text: row.text, block: false }),
-            _ => bad_rows
+        match row.label.as_deref().and_then(says_block) {
+            Some(block) => examples.push(Example { text: row.text, block }),
+            None => bad_rows
                 .report(row.line, &format!("its {label} is {:?}, not 1 or 0", row.label.unwrap_or_default())),
         }
     }
@@ -84,6 +75,14 @@ fn train(source: &Source, label: &str, out: &Path) -> Result<Exit> {
         ));
     }
     Ok(bad_rows.finish())
+}
+
+fn says_block(label: &str) -> Option<bool> {
+    match (label.to_lowercase().as_str(), label.replace(',', ".").parse::<f64>()) {
+        ("true" | "yes" | "block", _) | (_, Ok(1.0)) => Some(true),
+        ("false" | "no" | "allow", _) | (_, Ok(0.0)) => Some(false),
+        _ => None,
+    }
 }
 
 fn predict(model: &NgramModel, source: &Source, json: bool) -> Result<Exit> {
@@ -109,4 +108,11 @@ fn predict(model: &NgramModel, source: &Source, json: bool) -> Result<Exit> {
     }
     output::print(&out)?;
     Ok(bad_rows.finish())
+}
+
+#[test]
+fn a_label_is_read_however_a_spreadsheet_writes_it() {
+    assert_eq!(["1", "1,0", "1.00E+00", "TRUE"].map(says_block), [Some(true); 4]);
+    assert_eq!(["0", "0.0", "No"].map(says_block), [Some(false); 3]);
+    assert_eq!(["0.7", "2", "NaN"].map(says_block), [None; 3]);
 }

@@ -59,7 +59,7 @@ pub(super) fn split(first: &str, separator: char, lines: &mut Lines) -> io::Resu
             let tabs = |line: &str| line.matches('\t').count();
             if separator == '\t'
                 && !borrowed.is_empty()
-                && tabs(first) > 0
+                && fields.iter().any(|field| field.contains('\t'))
                 && record.lines().all(|line| tabs(line) == tabs(first))
             {
                 lines.put_back(borrowed);

@@ -29,6 +29,7 @@ fn a_file_as_people_save_it_gives_the_clean_files_rows() {
         ("f.csv", clean.replace('\n', "\r").into()),
         ("f.CSV", "sep=;\nExport;\n;\n ID ;Text;\na;\"x, \"\"y\"\"\n\nz\";\n;;\n\nb;你好".into()),
         ("f.txt", "Export\ntext\tid\n\"x, \"\"y\"\"\n\nz\"\ta\ntext\tid\n你好\tb\n".into()),
+        ("f.tsv", "id\ttext\tn\na\t\"x, \"\"y\"\"\n\nz\"\t0\nb\t你好\t0\n".into()),
         ("f", utf16),
         ("f.jsonl", json.into()),
         ("-", json.into()),
@@ -60,6 +61,11 @@ fn a_bad_row_costs_only_itself() {
 fn a_quote_in_an_unquoted_tab_file_is_text() {
     assert_eq!(read("f.tsv", "id\ttext\n1\t\"open\n2\t\"b\" c\n"), ["1=\"open", "2=\"b\" c"]);
     assert_eq!(read("f.tsv", "id\ttext\n1\t\"open\n2\tb\n3\tc\"\n"), ["bad 2", "2=b", "3=c\""]);
+}
+
+#[test]
+fn a_quoted_text_of_two_lines_between_tabs_is_one_row() {
+    assert_eq!(read("f.tsv", "id\ttext\tn\n1\t\"a\nb\"\t0\n"), ["1=a\nb"]);
 }
 
 #[test]
