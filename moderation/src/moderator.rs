@@ -9,7 +9,6 @@ pub const DEFAULT_MODEL: &str = "unitary/toxic-bert";
 
 /// A timed-out call is billed too, so it is not left to run long.
 const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
-const CACHE_MAX_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// A moderation queue's primary and its four levels.
 pub struct Moderator {
@@ -44,7 +43,7 @@ impl Moderator {
         let tiny_model = own.local_model.as_deref().map(NgramModel::open).transpose()?;
 
         let scope = format!("{:?}", (provider.kind, &provider.url, &provider.model, &provider.folder));
-        let mut fallback = Fallback::new().cache(CACHE_MAX_AGE).cache_scope(scope).human();
+        let mut fallback = Fallback::new().cache(Fallback::LONGEST_CACHE).cache_scope(scope).human();
         if !simplified.is_empty() {
             fallback = fallback.simplified(move |job: Moderate| ruling(&simplified, &job));
         }

@@ -26,6 +26,9 @@ pub(crate) struct Guesser {
 }
 
 impl Fallback {
+    /// The most that [`cache`](Self::cache) takes: 3 days.
+    pub const LONGEST_CACHE: Duration = backstop_ledger::CACHE_MAX_AGE;
+
     /// A chain with no levels.
     pub fn new() -> Self {
         Self::default()

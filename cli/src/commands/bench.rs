@@ -1,7 +1,7 @@
 //! No-op jobs with a 256-byte payload, each with its own key, each storing a 150-byte result.
 
 use crate::{Exit, deployment::Deployment, output};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use backstop_backend::Backend;
 use backstop_job::{Job, JobId, MAX_PACK, Settings, State};
 use backstop_producer::{Enqueue, Producer};
@@ -114,13 +114,8 @@ impl Bench {
 
     async fn enqueue(&self, numbers: Range<u64>) -> Result<()> {
         for from in numbers.clone().step_by(SLICE as usize) {
-            if let Err(error) = self
-                .producer
-                .enqueue_all((from..numbers.end.min(from + SLICE)).map(|number| self.job(number)))
-                .await
-            {
-                bail!("{error}");
-            }
+            let slice = from..numbers.end.min(from + SLICE);
+            self.producer.enqueue_all(slice.map(|number| self.job(number))).await?;
         }
         Ok(())
     }
