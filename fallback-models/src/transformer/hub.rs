@@ -13,8 +13,8 @@ use std::{
 };
 
 const NAMES: [&str; 3] = ["config.json", "vocab.txt", "model.safetensors"];
-/// hf-hub has no timeout of its own.
-const STALL: Duration = Duration::from_secs(60);
+/// hf-hub has no timeout of its own. A mirror that is slow to start sets `HF_HUB_DOWNLOAD_TIMEOUT`.
+const STALL_SECONDS: u64 = 60;
 /// With no terminal to draw a bar on, a download of this many bytes is announced.
 const WORTH_A_LINE: u64 = 10 << 20;
 
@@ -65,15 +65,17 @@ async fn fetch_file(model: &str, name: &str) -> Result<PathBuf> {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
         .expect("a valid template");
     let bar = ProgressBar::new(0).with_style(style).with_message(format!("fetching {model}"));
+    let stated = std::env::var("HF_HUB_DOWNLOAD_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok());
+    let stall = Duration::from_secs(stated.unwrap_or(STALL_SECONDS));
     let stalled = async {
         let mut position = None;
         while position.replace(bar.position()) != Some(bar.position()) {
-            tokio::time::sleep(STALL).await;
+            tokio::time::sleep(stall).await;
         }
     };
     let fetched = tokio::select! {
         path = hub.download_file().filename(name).progress(Bar(bar.clone())).send() => path.map_err(|error| failed(&error)),
-        () = stalled => Err(failed(&format!("nothing came for {STALL:?}"))),
+        () = stalled => Err(failed(&format!("nothing came for {stall:?}"))),
     };
     bar.finish_and_clear();
     fetched
