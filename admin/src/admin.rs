@@ -1,6 +1,6 @@
 use backstop_backend::Backend;
 use backstop_job::{QueueSettings, Result, Settings};
-use backstop_ledger::{Ledger, known_queues};
+use backstop_ledger::{Ledger, Live, known_queues};
 use std::{collections::BTreeSet, sync::Arc};
 
 /// The operations on a deployment's queues.
@@ -42,6 +42,16 @@ impl Admin {
 
     pub(crate) fn ledger(&self, queue: &str) -> Result<Arc<Ledger>> {
         Ok(Ledger::new(&self.backend, queue, self.settings.queue(queue, QueueSettings::default())?))
+    }
+
+    /// A queue's settings as its workers have them: the live ones, over the file's, over those that they have in code.
+    pub(crate) async fn settings_of(&self, ledger: &Ledger, live: &Live) -> Result<QueueSettings> {
+        let review = ledger.kinds().await?.pop().map(|kind| kind.review).unwrap_or_default();
+        let (queue, defaults) = (ledger.queue(), QueueSettings { review, ..Default::default() });
+        // Live settings that were made with another file may make no sense with this one.
+        (self.settings.with_overrides(&live.overrides))
+            .and_then(|settings| settings.queue(queue, defaults.clone()))
+            .or_else(|_| self.settings.queue(queue, defaults))
     }
 
     /// A queue's ledger, with its indexes rebuilt if the store has lost them.

@@ -25,6 +25,7 @@ pub struct Alert {
 pub(crate) fn alerts(queue: &QueueStatus, pools: &[Presence], settled: u64) -> Vec<Alert> {
     let firing = of_jobs(queue, pools)
         .into_iter()
+        .chain(of_levels(queue, pools))
         .chain(of_providers(pools))
         .chain(of_settings(queue, pools, settled));
     firing.map(|(name, message)| Alert { name, queue: queue.name.clone(), message }).collect()
@@ -34,7 +35,7 @@ type Firing = Vec<(&'static str, String)>;
 
 fn of_jobs(queue: &QueueStatus, pools: &[Presence]) -> Firing {
     let QueueStatus { backlog, oldest_s, dead, .. } = *queue;
-    let unfinished = backlog + queue.waiting;
+    let unfinished = backlog + queue.waiting + queue.rechecks;
     let rules = [
         (
             "no_worker",
@@ -51,6 +52,17 @@ fn of_jobs(queue: &QueueStatus, pools: &[Presence]) -> Firing {
         ),
     ];
     rules.into_iter().filter(|(_, fires, _)| *fires).map(|(name, _, message)| (name, message)).collect()
+}
+
+fn of_levels(queue: &QueueStatus, pools: &[Presence]) -> Firing {
+    let waited = humantime::format_duration(std::time::Duration::from_secs(queue.review_oldest_s));
+    let overdue =
+        queue.review_overdue.then(|| ("review_overdue", format!("an item has been in review for {waited}")));
+    let models = queue.models_down.iter().map(|why| ("model_stood_down", why.clone()));
+    let not_loaded = pools.iter().flat_map(|pool| {
+        pool.not_loaded.iter().map(|why| ("not_loaded", format!("worker {}: {why}", pool.worker)))
+    });
+    overdue.into_iter().chain(models).chain(not_loaded).collect()
 }
 
 fn of_providers(pools: &[Presence]) -> Firing {

@@ -5,16 +5,21 @@
 mod admin;
 mod alerts;
 mod item;
+mod model;
 mod parked;
+mod review;
 mod settings;
+mod shape;
 mod status;
 mod trials;
 
 pub use admin::Admin;
 pub use alerts::Alert;
-pub use backstop_guards::BreakerState;
-pub use backstop_ledger::{Live, ProviderReport, Spending};
+pub use backstop_guards::{Bound, BreakerState, Counts};
+pub use backstop_ledger::{Act, Decision, Desk, Forget, Forgotten, Live, ProviderReport, Role, Spending};
 pub use item::{Item, Payload};
+pub use model::{ModelStanding, ModelStatus, Outlook, VersionStatus};
+pub use review::{Filter, Reviewer};
 pub use settings::{Author, Changed};
 pub use status::{PoolStatus, QueueStatus, SettingsStatus, Status};
 pub use trials::{RolloutStatus, ShadowStatus};

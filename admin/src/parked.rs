@@ -1,45 +1,36 @@
-//! The dead letters and the review queue.
+//! Looking at parked jobs, and replaying the dead.
 
-use crate::{Admin, Item, item::own_id};
-use backstop_job::{Answer, Error, JobId, Result, ServedBy, Shelf, canonical_json};
-use backstop_ledger::{Cursor, Ledger, ParkedJob};
+use crate::{Admin, Item, item::is_named};
+use backstop_job::{JobId, Result, Shelf};
+use backstop_ledger::{Cursor, Ledger};
 use futures::{Stream, TryStreamExt, stream};
-use serde::Serialize;
 use std::sync::Arc;
 
-fn jobs_on(ledger: Arc<Ledger>, shelf: Shelf) -> impl Stream<Item = Result<ParkedJob>> + Send {
+pub(crate) fn items_on(ledger: Arc<Ledger>, shelf: Shelf) -> impl Stream<Item = Result<Item>> + Send {
     let pages = stream::try_unfold((ledger, Cursor::default()), move |(ledger, mut cursor)| async move {
-        let page = ledger.page(shelf, &mut cursor).await?;
+        let page = Item::all(&ledger, ledger.page(shelf, &mut cursor).await?).await?;
         Ok((!page.is_empty()).then(|| (stream::iter(page.into_iter().map(Ok)), (ledger, cursor))))
     });
     pages.try_flatten()
 }
 
 impl Admin {
-    /// A queue's dead letters, review items or waiting jobs, oldest first. Looking changes nothing.
+    /// A queue's dead letters, review items or waiting jobs, oldest first; in review, within each priority.
+    /// Looking changes nothing.
     pub fn list<'a>(&'a self, queue: &'a str, shelf: Shelf) -> impl Stream<Item = Result<Item>> + Send + 'a {
-        let jobs =
-            stream::once(self.restored(queue)).map_ok(move |ledger| jobs_on(ledger, shelf)).try_flatten();
-        jobs.map_ok(|job| Item::new(queue, job))
+        stream::once(self.restored(queue)).map_ok(move |ledger| items_on(ledger, shelf)).try_flatten()
     }
 
     /// The items whose job id, key or [own id](Item::own_id) is `name`, with their payloads.
     pub async fn find(&self, queue: &str, shelf: Shelf, name: &str) -> Result<Vec<Item>> {
         let ledger = self.restored(queue).await?;
-        let mut found = ledger.parked(shelf, name.parse().ok().as_slice()).await?;
-        if found.is_empty() {
-            let is_named =
-                |job: &ParkedJob| job.parked.job.key == name || own_id(&job.parked).as_deref() == Some(name);
-            found = jobs_on(Arc::clone(&ledger), shelf)
-                .try_filter(|job| std::future::ready(is_named(job)))
-                .try_collect()
-                .await?;
+        let mut ids = Vec::from_iter(name.parse().ok());
+        if ledger.parked(shelf, &ids).await?.is_empty() {
+            let named = items_on(Arc::clone(&ledger), shelf)
+                .try_filter(|item| std::future::ready(is_named(&item.parked, name)));
+            ids = named.map_ok(|item| item.parked.job.id).try_collect().await?;
         }
-        let mut items = Vec::new();
-        for job in found {
-            items.push(Item::new(queue, ledger.fetch(job).await?));
-        }
-        Ok(items)
+        Item::whole(&ledger, shelf, &ids).await
     }
 
     /// Sends dead letters round again with fresh attempts, and says how many it found.
@@ -51,26 +42,7 @@ impl Admin {
     pub async fn replay_all(&self, queue: &str) -> Result<usize> {
         let ledger = self.restored(queue).await?;
         let jobs: Vec<_> =
-            jobs_on(Arc::clone(&ledger), Shelf::Dead).map_ok(|job| job.parked.job.id).try_collect().await?;
+            items_on(Arc::clone(&ledger), Shelf::Dead).map_ok(|job| job.parked.job.id).try_collect().await?;
         ledger.replay(&jobs).await
-    }
-
-    /// Completes a job in review with `result`, which must be its job type's output. It is final.
-    pub async fn decide(&self, queue: &str, job: JobId, result: &impl Serialize) -> Result<()> {
-        let (ledger, found) = self.in_review(queue, job).await?;
-        ledger.decide(&found.parked, Answer::new(ServedBy::Human, canonical_json(result)?)).await
-    }
-
-    /// Like [`decide`](Self::decide), for a caller that does not know the job type. The next worker
-    /// completes the job if `result` is its output, and otherwise puts it back in review.
-    pub async fn submit_decision(&self, queue: &str, job: JobId, result: &impl Serialize) -> Result<()> {
-        let (ledger, found) = self.in_review(queue, job).await?;
-        ledger.submit(found, canonical_json(result)?).await
-    }
-
-    async fn in_review(&self, queue: &str, job: JobId) -> Result<(Arc<Ledger>, ParkedJob)> {
-        let ledger = self.restored(queue).await?;
-        let found = ledger.parked(Shelf::Review, &[job]).await?.pop();
-        Ok((ledger, found.ok_or_else(|| Error::Invalid(format!("job {job} is not in review")))?))
     }
 }

@@ -1,7 +1,7 @@
-use crate::{Admin, Alert, RolloutStatus, ShadowStatus, alerts::alerts};
+use crate::{Admin, Alert, ModelStanding, RolloutStatus, ShadowStatus, alerts::alerts};
 use backstop_guards::BreakerState;
 use backstop_job::{Level, Result, Shelf};
-use backstop_ledger::{Presence, ProviderReport};
+use backstop_ledger::{Live, ModelBook, Presence, ProviderReport};
 use serde::Serialize;
 use std::time::Duration;
 
@@ -47,6 +47,14 @@ pub struct QueueStatus {
     pub waiting: u64,
     /// In review.
     pub review: u64,
+    /// How long the oldest of those has waited, in seconds.
+    pub review_oldest_s: u64,
+    /// Whether that is past the queue's `review.overdue`.
+    pub review_overdue: bool,
+    /// Answered provisionally, and yet to be checked.
+    pub rechecks: u64,
+    /// Why each of its models that has stood down did so.
+    pub models_down: Vec<String>,
     /// In the dead letters.
     pub dead: u64,
     /// Live workers that run it.
@@ -107,10 +115,10 @@ impl Admin {
         let live = self.live().await?;
         status.settings = SettingsStatus {
             version: live.version,
-            plans: live.overrides.plans.into_iter().map(|(name, _)| name).collect(),
+            plans: live.overrides.plans.iter().map(|(name, _)| name.clone()).collect(),
         };
         for name in queues {
-            let (queue, pools) = self.queue_status(name).await?;
+            let (queue, pools) = self.queue_status(name, &live).await?;
             let is_settling = self.backend.store.now().since(live.at) < SETTLING;
             status.alerts.extend(alerts(&queue, &pools, live.version.saturating_sub(is_settling.into())));
             status.workers.extend(pools.iter().map(|pool| PoolStatus::new(name, pool)));
@@ -125,12 +133,22 @@ impl Admin {
         Ok(status)
     }
 
-    async fn queue_status(&self, name: &str) -> Result<(QueueStatus, Vec<Presence>)> {
+    async fn queue_status(&self, name: &str, live: &Live) -> Result<(QueueStatus, Vec<Presence>)> {
         let ledger = self.restored(name).await?;
         let (backlog, mut pools) = (ledger.backlog().await?, ledger.presences().await?);
         pools.sort_by(|a, b| a.worker.cmp(&b.worker));
         let latest = pools.iter().max_by_key(|pool| pool.settings).cloned().unwrap_or_default();
+        let waited =
+            ledger.oldest_in_review().await?.map(|since| ledger.now().since(since)).unwrap_or_default();
+        let models = ModelStanding::all(&ModelBook::read(&self.backend, name).await?);
         let queue = QueueStatus {
+            review_oldest_s: waited.as_secs(),
+            review_overdue: waited > self.settings_of(&ledger, live).await?.review.overdue,
+            rechecks: ledger.count(Shelf::Recheck).await?,
+            models_down: models
+                .into_iter()
+                .filter_map(|model| Some(format!("{}: {}", model.name, model.down?)))
+                .collect(),
             name: name.into(),
             backlog: backlog.jobs,
             oldest_s: backlog.oldest.as_millis() as f64 / 1000.0,

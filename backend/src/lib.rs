@@ -11,8 +11,8 @@ mod store;
 
 pub use broker::{Broker, Delivery, Depth, Receipt, Settle, Subscription};
 pub use store::{
-    Allowance, Change, Content, Entry, EntryWrite, Expect, Position, Row, RowWrite, Spent, Stamp, Store,
-    Tally, Written, key_digest,
+    Allowance, Change, Content, Entry, EntryWrite, Expect, Pile, Piled, Position, Row, RowWrite, Set, Spent,
+    Stamp, Store, Tally, Written, key_digest,
 };
 
 use backstop_job::{Error, Result, Settings, check_name};

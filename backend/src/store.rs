@@ -5,12 +5,12 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use std::time::Duration;
 
-/// The most entries in one [`Store::page`].
-pub(crate) const PAGE_ENTRIES: usize = 500;
+/// The most values in one [`Store::pile_page`].
+pub(crate) const PAGE_VALUES: usize = 1000;
 /// A page ends early once its payloads pass this.
 pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
-/// Fast shared state that may be lost at any time: rows under keys, and an index of each shelf.
+/// Fast shared state that may be lost at any time: rows under keys, an index of each shelf, and [`Pile`]s.
 ///
 /// Every operation but [`add`](Self::add), [`pace`](Self::pace) and [`spend`](Self::spend) is safe to repeat.
 #[async_trait]
@@ -37,7 +37,11 @@ pub trait Store: Send + Sync {
         shelf: Shelf,
         after: Option<Position>,
         until: Timestamp,
+        most: usize,
     ) -> Result<Vec<Entry>>;
+
+    /// Some of a shelf's parked entries that are in a set.
+    async fn members(&self, queue: &str, shelf: Shelf, set: Set, most: usize) -> Result<Vec<JobId>>;
 
     /// How many entries a shelf has.
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally>;
@@ -64,17 +68,14 @@ pub trait Store: Send + Sync {
     /// Takes as much of `amount` as every allowance has left.
     async fn spend(&self, name: &str, amount: u64, allowances: &[Allowance]) -> Result<Spent>;
 
-    /// The cached values under these keys.
-    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>>;
+    /// A pile's values under these keys.
+    async fn pile_get(&self, queue: &str, pile: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>>;
 
-    /// Caches values, then drops the oldest until none is over `max_age` and all fit in `budget` bytes.
-    async fn cache_put(
-        &self,
-        queue: &str,
-        values: &[(Digest, Bytes)],
-        max_age: Duration,
-        budget: u64,
-    ) -> Result<()>;
+    /// Puts values on top of a pile, then trims it. An empty value deletes.
+    async fn pile_put(&self, queue: &str, pile: Pile, values: &[(Digest, Bytes)]) -> Result<()>;
+
+    /// The next of a pile's values whose place is after `after`, oldest first.
+    async fn pile_page(&self, queue: &str, pile: &str, after: u64) -> Result<Vec<Piled>>;
 
     /// A value that changes whenever the store may have lost some data and kept the rest.
     async fn epoch(&self) -> Result<String>;
@@ -150,6 +151,39 @@ pub struct EntryWrite {
     pub budget: u64,
     /// Refuses the whole change when the shelf has this many entries that were written with a room.
     pub room: Option<u64>,
+    /// Lets it be found with the others of its group.
+    pub group: Option<Digest>,
+}
+
+/// Entries that can be found together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Set {
+    /// Those that were written with a room. They come in no fixed order.
+    InRoom,
+    /// Those of one group.
+    Group(Digest),
+}
+
+/// Values under keys, in the order in which they were put. The oldest go first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pile {
+    /// Scoped by the queue.
+    pub name: &'static str,
+    /// No value is kept for longer.
+    pub max_age: Duration,
+    /// The most bytes that all may take.
+    pub budget: u64,
+}
+
+/// One value of a [`Pile`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Piled<T = Bytes> {
+    /// When it was put, in microseconds, but always later than the one before.
+    pub place: u64,
+    /// Its key.
+    pub key: Digest,
+    /// The value.
+    pub value: T,
 }
 
 /// What a shelf's index knows of one job.

@@ -13,6 +13,17 @@ pub fn parked_delay(retry: &RetrySettings, failed: u32, seed: u64) -> Duration {
     backoff(retry.delay, retry.max_delay, failed.saturating_sub(retry.quick_attempts), seed)
 }
 
+/// The rest that a job gets after the primary has failed it on so many recalls. One that it fails for hours on end
+/// is likely at fault itself, and each try is billed.
+pub fn recall_delay(recalls: u32) -> Duration {
+    Duration::from_secs(match recalls {
+        0 => 0,
+        1..=8 => 1 << recalls,
+        9..=32 => 300,
+        _ => 2 * 3600,
+    })
+}
+
 /// Jitter adds up to the delay again, so the delay before jitter stops at half the limit.
 fn backoff(first: Duration, longest: Duration, doublings: u32, seed: u64) -> Duration {
     let delays = ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest / 2);

@@ -1,4 +1,4 @@
-use crate::{Digest, Error, JobId, Json, Result, Timestamp};
+use crate::{Answer, Digest, Error, JobId, Json, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -44,7 +44,7 @@ pub struct Header {
     /// The caller's own metadata, which comes back in the outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meta: Option<Json>,
-    /// Whether it is set aside first.
+    /// Orders review, and says whether it is set aside first.
     #[serde(default, skip_serializing_if = "Priority::is_normal")]
     pub priority: Priority,
     /// The turn that it waits for, under its tenant's or its subject's rate.
@@ -56,20 +56,34 @@ pub struct Header {
     /// The attempts that failed, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
-    /// A reviewer's decision, on its way to a worker that knows the job type and can check it.
+    /// Its provisional answer, which stands until the primary has checked it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub decision: Option<Json>,
+    pub guess: Option<Box<Answer>>,
+    /// How often it has been sent back to the primary, from review or for a re-check.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub recalls: u32,
+    /// Rises with each appeal and undo, after which only a person may answer. A higher round wins over any step.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub round: u32,
+    /// The grounds of its appeal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub appeal: Option<String>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// How much a job matters when its queue is in trouble.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Priority {
+    /// It is reviewed first.
+    High,
     /// It runs.
     #[default]
     Normal,
-    /// It waits while its queue sheds work.
+    /// It is reviewed last, and waits while its queue sheds work.
     Low,
 }
 
@@ -120,7 +134,10 @@ impl Header {
             turn: None,
             failing_since: None,
             attempts: Vec::new(),
-            decision: None,
+            guess: None,
+            recalls: 0,
+            round: 0,
+            appeal: None,
         }
     }
 
@@ -131,6 +148,7 @@ impl Header {
             ("key", Some(self.key.as_str()), MAX_NAME_BYTES),
             ("tenant", self.tenant.as_deref(), MAX_NAME_BYTES),
             ("subject", self.subject.as_deref(), MAX_NAME_BYTES),
+            ("the appeal's reason", self.appeal.as_deref(), MAX_NAME_BYTES),
             ("meta", self.meta.as_ref().map(|meta| meta.get()), MAX_META_BYTES),
         ];
         for (part, value, limit) in parts {
@@ -141,7 +159,16 @@ impl Header {
         if self.step > u32::MAX / 2 {
             return Err(Error::Invalid(format!("step {} leaves no room to rise", self.step)));
         }
+        if self.round > u32::MAX - 1000 {
+            return Err(Error::Invalid(format!("round {} leaves no room to rise", self.round)));
+        }
         Ok(())
+    }
+}
+
+impl std::fmt::Display for Priority {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
     }
 }
 

@@ -40,7 +40,7 @@ impl FromStr for JobId {
 }
 
 /// The first 128 bits of a BLAKE3 hash, written as hex.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 16]);
 
 impl Digest {

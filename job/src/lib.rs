@@ -22,8 +22,9 @@ pub use outcome::{Answer, Outcome, ServedBy, State};
 pub use parked::{Cause, Parked, Shelf};
 pub use payload::{Json, canonical_json};
 pub use settings::{
-    Assignments, BreakerSettings, DegradeRule, Edit, Forced, Level, Limit, Mapping, OverLimit, Overrides,
-    Policy, ProviderKind, ProviderSettings, QueueSettings, Rate, RetrySettings, Rollout, RuleSettings,
-    Settings, Shadow, SpendSettings, Switches, Window, check_name, did_you_mean,
+    Assignments, BreakerSettings, DegradeRule, Edit, Forced, ImageSettings, Level, Limit, LocalModelSettings,
+    Mapping, OverLimit, Overrides, Policy, ProviderKind, ProviderSettings, QueueSettings, Rate,
+    RetrySettings, ReviewSettings, Rollout, RuleSettings, Settings, Shadow, SpendSettings, Switches, Window,
+    check_name, did_you_mean,
 };
 pub use time::Timestamp;

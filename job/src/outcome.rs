@@ -51,11 +51,11 @@ impl ServedBy {
     }
 
     /// A rank rather than a count, so that revisions still compare after the store was wiped.
-    pub fn revision(self) -> u32 {
+    pub fn revision(self, round: u32) -> u32 {
         match self {
             Self::Simplified | Self::LocalModel | Self::Default => 1,
             Self::Rule | Self::Primary | Self::Cache => 2,
-            Self::Human => 3,
+            Self::Human => 3 + round,
         }
     }
 }
@@ -91,7 +91,7 @@ pub struct Outcome<T> {
     /// The provider that the answer came from, if the queue names one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
-    /// Whether the answer is a guess from level 1 or 2, or the queue's default.
+    /// Whether the answer is a guess from level 1 or 2, or the queue's default, that the primary has yet to check.
     pub provisional: bool,
     /// Of two outcomes for one key, the higher revision holds. Zero until there is an answer.
     pub revision: u32,

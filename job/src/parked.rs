@@ -1,4 +1,4 @@
-use crate::{Digest, Header, State, Timestamp};
+use crate::{Digest, Header, Json, State, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -10,19 +10,22 @@ pub enum Shelf {
     Dead,
     /// Jobs that a person must decide.
     Review,
+    /// Jobs with a provisional answer, until the primary has time for them.
+    Recheck,
     /// Jobs that wake at a set time.
     Waiting,
 }
 
 impl Shelf {
     /// Waiting comes last: after a wipe, a job's later copy is then restored before a stale one can wake.
-    pub const ALL: [Self; 3] = [Self::Dead, Self::Review, Self::Waiting];
+    pub const ALL: [Self; 4] = [Self::Dead, Self::Review, Self::Recheck, Self::Waiting];
 
     /// The state of a job on this shelf.
     pub fn state(self) -> State {
         match self {
             Self::Dead => State::Dead,
             Self::Review => State::Review,
+            Self::Recheck => State::Done,
             Self::Waiting => State::Waiting,
         }
     }
@@ -36,10 +39,18 @@ pub enum Cause {
     Retry,
     /// It waits for its turn under a limit, or is set aside.
     Deferred,
+    /// It has a provisional answer, for the primary to check.
+    Recheck,
     /// No level answered before its patience ended.
     Outage,
     /// The primary declined to judge it.
     Declined,
+    /// Its verdict was appealed.
+    Appeal,
+    /// A reviewer passed it up.
+    Escalated,
+    /// A reviewer's decision was undone.
+    Reopened,
     /// It used all its attempts.
     Exhausted,
     /// The job itself is at fault.
@@ -59,7 +70,8 @@ impl Cause {
     pub fn shelf(self) -> Shelf {
         match self {
             Self::Retry | Self::Deferred => Shelf::Waiting,
-            Self::Outage | Self::Declined => Shelf::Review,
+            Self::Recheck => Shelf::Recheck,
+            Self::Outage | Self::Declined | Self::Appeal | Self::Escalated | Self::Reopened => Shelf::Review,
             Self::Exhausted
             | Self::Invalid
             | Self::Rejected
@@ -79,13 +91,16 @@ pub struct Parked {
     pub cause: Cause,
     /// The cause in words.
     pub reason: String,
-    /// When a waiting job is due, or when any other was parked.
+    /// When a waiting job or a re-check is due, or since when any other has been parked.
     pub at: Timestamp,
     /// The version of the worker that parked it.
     pub worker_version: String,
-    /// Where a reviewer's decision is cached.
+    /// Names its tenant and content. A reviewer's decision holds for all that share it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cache_key: Option<Digest>,
+    pub content: Option<Digest>,
+    /// What a model makes of it, for a reviewer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Json>,
 }
 
 impl fmt::Display for Shelf {

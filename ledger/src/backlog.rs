@@ -56,7 +56,7 @@ impl Ledger {
         self.store.add(&self.queue, "riders", change).await
     }
 
-    async fn ready_messages(&self) -> Result<u64> {
+    pub(crate) async fn ready_messages(&self) -> Result<u64> {
         let mut ready = 0;
         for lane in Lane::ALL {
             ready += self.broker.depth(&self.lane_name(lane)).await?.map_or(0, |depth| depth.ready);

@@ -5,7 +5,7 @@ use crate::{
     record::{Phase, Record, Stored, row_key},
 };
 use backstop_backend::{Change, Expect, RowWrite, Stamp, Written};
-use backstop_job::{Envelope, Error, Header, Result, Shelf};
+use backstop_job::{Envelope, Error, Header, JobId, Result, Shelf};
 use bytes::Bytes;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
@@ -39,7 +39,7 @@ enum Plan {
     Publish,
     /// The key's first publish may have failed, so it is made again. The claim drops the spare.
     Republish,
-    /// It succeeds a dead, parked or provisional job.
+    /// It succeeds a dead, parked, provisional or appealed job.
     Succeed,
     AlreadyKnown,
     Conflict,
@@ -51,9 +51,16 @@ fn plan(submission: &mut Submission, Stored { record, .. }: &Stored) -> Plan {
     if record.hash != job.hash {
         return if is_dead { Plan::Succeed } else { Plan::Conflict };
     }
-    job.id = record.id;
+    let is_reopened = record.round > 0 && !is_dead;
+    if job.appeal.is_some() && !(is_reopened && !record.is_final()) {
+        job.round = record.round + 1;
+        return Plan::Succeed;
+    }
+    (job.id, job.round) = (record.id, record.round);
     match record.phase {
+        _ if is_reopened && job.appeal.is_none() => Plan::AlreadyKnown,
         Phase::Queued | Phase::Running { .. } if record.step == 0 => Plan::Republish,
+        _ if is_reopened => Plan::AlreadyKnown,
         Phase::Parked { .. } | Phase::Done(_) if is_dead || submission.again && !record.is_final() => {
             job.step = record.step + 1;
             Plan::Succeed
@@ -69,7 +76,7 @@ impl Ledger {
         if size > limit.as_u64() {
             let (size, queue) = (size.div_ceil(1024), &self.queue);
             return Err(Error::Invalid(format!(
-                "payload is {size} KiB; queue {queue:?} takes {limit} (raise max_payload)"
+                "payload is {size} KiB; queue {queue:?} takes {limit} (raise max_payload, or for images add [queues.{queue}.images])"
             )));
         }
         envelope.job.check()
@@ -115,6 +122,11 @@ impl Ledger {
     }
 
     async fn mark(&self, submissions: &mut [&mut Submission]) -> Vec<Plan> {
+        let jobs = submissions.iter_mut().map(|submission| &mut submission.envelope.job);
+        for appeal in jobs.filter(|job| job.appeal.is_some()) {
+            // With no record to count on from, only the time is sure to be past every earlier round.
+            (appeal.id, appeal.round) = (JobId::random(), (self.now().0 / 1000) as u32);
+        }
         let mark =
             |job: &Header| self.put(job, Expect::Absent, Stamp::VACANT, &Record::of(job, Phase::Queued));
         let mut marks: Vec<_> = submissions.iter().map(|submission| mark(&submission.envelope.job)).collect();

@@ -1,8 +1,9 @@
 //! How the ledger's values are stored. Each starts with the number of its format.
 
-use crate::record::Record;
-use backstop_job::{Digest, Error, Result};
-use serde::{Serialize, de::DeserializeOwned};
+use crate::record::{Outbox, Phase, Record};
+use backstop_job::{Answer, Digest, Error, Json, Result};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const FORMAT: u8 = 1;
 
@@ -22,14 +23,41 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     }
 }
 
+/// A value, a NUL, and bytes that are left untouched. JSON may hold line breaks, but never a NUL.
+pub(crate) fn encode_with(label: &impl Serialize, bytes: &[u8]) -> Bytes {
+    [&encode(label)[..], b"\0", bytes].concat().into()
+}
+
+pub(crate) fn decode_with<T: DeserializeOwned>(both: &Bytes) -> Result<(T, Bytes)> {
+    let end = both.iter().position(|byte| *byte == 0).unwrap_or(both.len());
+    Ok((decode(&both[..end])?, both.slice(both.len().min(end + 1)..)))
+}
+
+#[derive(Deserialize)]
+struct RecordTail(
+    u32,
+    Phase,
+    Option<Json>,
+    Outbox,
+    #[serde(default)] u32,
+    #[serde(default)] Option<Box<Answer>>,
+);
+
 /// Every job writes its record three times, and Redis pays by the byte. So a record is the format,
-/// the id and the hash as bytes, and then the JSON array `[step, phase, meta, outbox]`.
-pub(crate) fn encode_record(Record { id, step, hash, phase, meta, outbox }: &Record) -> Vec<u8> {
+/// the id and the hash as bytes, and then the JSON array `[step, phase, meta, outbox]`, which
+/// goes on with `round, guess` if it has either.
+pub(crate) fn encode_record(
+    Record { id, step, hash, phase, meta, outbox, round, guess }: &Record,
+) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(256);
     bytes.push(FORMAT);
     bytes.extend(<[u8; 16]>::from(*id));
     bytes.extend(hash.0);
-    serde_json::to_writer(&mut bytes, &(step, phase, meta, outbox)).expect("a record is plain JSON");
+    let written = match (round, guess) {
+        (0, None) => serde_json::to_writer(&mut bytes, &(step, phase, meta, outbox)),
+        _ => serde_json::to_writer(&mut bytes, &(step, phase, meta, outbox, round, guess)),
+    };
+    written.expect("a record is plain JSON");
     bytes
 }
 
@@ -37,8 +65,8 @@ pub(crate) fn decode_record(bytes: &[u8]) -> Result<Record> {
     let record = || {
         let (id, rest) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk::<16>()?;
         let (hash, rest) = rest.split_first_chunk()?;
-        let (step, phase, meta, outbox) = serde_json::from_slice(rest).ok()?;
-        Some(Record { id: (*id).into(), step, hash: Digest(*hash), phase, meta, outbox })
+        let RecordTail(step, phase, meta, outbox, round, guess) = serde_json::from_slice(rest).ok()?;
+        Some(Record { id: (*id).into(), step, hash: Digest(*hash), phase, meta, outbox, round, guess })
     };
     record().ok_or_else(unreadable)
 }

@@ -1,4 +1,8 @@
-use crate::{batcher::Batcher, wait::Waiters};
+use crate::{
+    batcher::Batcher,
+    cache::{Near, verdicts},
+    wait::Waiters,
+};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use backstop_backend::{Backend, Broker, Change, Row, Store, Written};
 use backstop_job::{Digest, Error, QueueSettings, Result, Timestamp};
@@ -18,7 +22,9 @@ pub struct Ledger {
     pub(crate) writes: Batcher<Change, Written>,
     pub(crate) reads: Batcher<String, Option<Row>>,
     pub(crate) rosters: Batcher<(), Arc<[(String, Bytes)]>>,
-    pub(crate) cache_reads: Batcher<Digest, Option<Bytes>>,
+    pub(crate) cache_reads: Batcher<[Digest; 2], [Option<Bytes>; 2]>,
+    pub(crate) cache_checks: Batcher<(), (Timestamp, i64)>,
+    pub(crate) near: Near,
     pub(crate) cache_writes: Batcher<(Digest, Bytes), ()>,
     pub(crate) waiters: Waiters,
     pub(crate) contact: Mutex<Contact>,
@@ -46,19 +52,22 @@ impl Ledger {
             let (store, queue) = (Arc::clone(&backend.store), Arc::<str>::from(queue));
             Batcher::new(move |batch| call(Arc::clone(&store), Arc::clone(&queue), batch))
         }
-        let (to, cache_size) = ((backend, queue), settings.cache_size.as_u64());
+        let (to, cache) = ((backend, queue), verdicts(&settings));
         Arc::new(Self {
             writes: batcher(to, |store, queue, changes| async move { store.write(&queue, &changes).await }),
             reads: batcher(to, |store, queue, keys| async move { store.read(&queue, &keys).await }),
             rosters: batcher(to, |store, queue, askers: Vec<()>| async move {
                 Ok(vec![store.roster(&queue, None).await?.into(); askers.len()])
             }),
-            cache_reads: batcher(
-                to,
-                |store, queue, keys| async move { store.cache_get(&queue, &keys).await },
-            ),
+            cache_reads: batcher(to, move |store, queue, keys: Vec<[Digest; 2]>| async move {
+                Ok(store.pile_get(&queue, cache.name, keys.as_flattened()).await?.as_chunks().0.to_vec())
+            }),
+            cache_checks: batcher(to, |store, queue, askers: Vec<()>| async move {
+                Ok(vec![(store.now(), store.add(&queue, Near::GENERATION, 0).await?); askers.len()])
+            }),
+            near: Near::new(cache.budget),
             cache_writes: batcher(to, move |store, queue, values| async move {
-                store.cache_put(&queue, &values, crate::CACHE_MAX_AGE, cache_size).await?;
+                store.pile_put(&queue, cache, &values).await?;
                 Ok(vec![(); values.len()])
             }),
             waiters: Waiters::new(Arc::clone(&backend.store), queue),

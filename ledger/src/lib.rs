@@ -5,20 +5,30 @@
 //! its successor is confirmed, and of two copies the higher step wins.
 //!
 //! Start with `record.rs`, then follow a job: `enqueue`, `claim`, `finish`, `wake`, `sweep`.
-//! What a fleet agrees on besides jobs is in `shared` and `live`.
+//! Review is in `desk` and `decide`. What a fleet agrees on besides jobs is in `shared`, `live` and `models`.
 
 mod backlog;
 mod batcher;
 mod cache;
 mod claim;
+mod decide;
+mod decisions;
+mod desk;
 mod enqueue;
 mod finish;
 mod flight;
+mod forget;
 mod format;
+mod kinds;
 mod lane;
 mod ledger;
+mod lessons;
 mod live;
+mod model_files;
+mod models;
+mod pile;
 mod presence;
+mod recall;
 mod record;
 mod resolve;
 mod shadow;
@@ -30,14 +40,21 @@ mod wait;
 mod wake;
 
 pub use backlog::Backlog;
-pub use cache::{CACHE_MAX_AGE, Cached};
+pub use cache::{CACHE_MAX_AGE, CacheKeys, Cached, Source};
 pub use claim::{Abandoned, Claim, Claimed};
+pub use decide::{Decided, Signature};
+pub use decisions::{Act, Decision};
+pub use desk::Desk;
 pub use enqueue::{Admitted, Submission};
 pub use finish::{Ending, Recorded};
 pub use flight::Flight;
+pub use forget::{Forget, Forgotten};
+pub use kinds::Kind;
 pub use lane::Lane;
 pub use ledger::Ledger;
+pub use lessons::Lesson;
 pub use live::{Live, LiveSettings};
+pub use models::{Enrolled, ModelBook, ModelVersion, Role, Sample, Taught};
 pub use presence::{BEAT, Presence, ProviderReport, Spending, Vitals, known_queues};
 pub use record::{Crashes, Outbox};
 pub use shadow::ShadowReport;

@@ -47,6 +47,8 @@ pub struct Presence {
     pub settings: u64,
     /// A later version that it could not apply, and why.
     pub refused: Option<(u64, String)>,
+    /// Why it does without a rule list or a model that its settings name.
+    pub not_loaded: Vec<String>,
     /// What it asks first.
     pub level: Level,
     /// Whether it sets low-priority jobs aside.

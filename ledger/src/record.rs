@@ -16,6 +16,9 @@ pub(crate) struct Record {
     pub phase: Phase,
     pub meta: Option<Json>,
     pub outbox: Outbox,
+    pub round: u32,
+    /// The answer that stands while the job awaits its re-check.
+    pub guess: Option<Box<Answer>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -88,6 +91,8 @@ impl Record {
             id: job.id,
             step: job.step,
             hash: job.hash,
+            round: job.round,
+            guess: job.guess.clone().filter(|_| !matches!(phase, Phase::Done(_))),
             phase,
             meta: job.meta.clone(),
             outbox: Outbox::default(),
@@ -125,7 +130,9 @@ pub(crate) fn standing(stored: Option<&Stored>, job: &Header) -> Standing {
     let Some(Stored { record, .. }) = stored.filter(|stored| !stored.is_mark()) else {
         return Standing::Ahead;
     };
-    if record.id != job.id {
+    if record.round != job.round && record.hash == job.hash {
+        return if job.round > record.round { Standing::Ahead } else { Standing::Spent };
+    } else if record.id != job.id {
         return match record.shelf() {
             Some(Shelf::Dead) => Standing::Ahead,
             _ if record.hash == job.hash => Standing::Spent,
@@ -148,7 +155,7 @@ pub(crate) fn row_key(job: &Header) -> String {
 
 impl Ledger {
     /// The one conditional write: `record` takes the place of what was read as `old`. If that was
-    /// the same job on a shelf, it leaves the shelf in the same stroke.
+    /// the same job or an earlier round of it on a shelf, it leaves the shelf in the same stroke.
     pub(crate) fn replace(
         &self,
         job: &Header,
@@ -158,7 +165,9 @@ impl Ledger {
     ) -> Change {
         let mut change =
             self.put(job, Expect::Stamp(old.map_or(Stamp::VACANT, |old| old.stamp)), stamp, record);
-        if let Some(Stored { record: old, .. }) = old.filter(|old| old.record.id == record.id) {
+        if let Some(Stored { record: old, .. }) = old
+            && (old.id == record.id || old.hash == record.hash && old.round < record.round)
+        {
             change.entries.extend(old.shelf().map(|shelf| self.retirement(shelf, old.id, old.step)));
         }
         change
@@ -203,6 +212,13 @@ mod tests {
             let stored = Stored { stamp: Stamp::fresh(), record: Record::of(&job, phase) };
             let copies = [&at(1), &at(2), &at(3), &twin, &rival];
             assert_eq!(copies.map(|copy| standing(Some(&stored), copy)), expected, "{stored:?}");
+            let appeal = Header { round: 1, ..twin.clone() };
+            assert_eq!(standing(Some(&stored), &appeal), Ahead);
+            let appealed = Stored { stamp: Stamp::fresh(), record: Record::of(&appeal, Phase::Queued) };
+            assert_eq!(
+                copies.map(|copy| standing(Some(&appealed), copy)),
+                [Spent, Spent, Spent, Spent, Conflict]
+            );
             let mark = Stored { stamp: Stamp::VACANT, ..stored };
             assert_eq!(copies.map(|copy| standing(Some(&mark), copy)), [Ahead; 5]);
         }

@@ -1,13 +1,7 @@
-//! What people do to parked jobs: look, replay, decide, forget.
+//! What people do to parked jobs: look, replay, forget.
 
-use crate::{
-    Ledger, ParkedJob,
-    enqueue::deletion,
-    record::{Phase, Record, Standing, standing},
-    sweep::Errand,
-};
-use backstop_backend::{Stamp, Written};
-use backstop_job::{Answer, Error, Header, JobId, Json, Parked, Result, Shelf};
+use crate::{Ledger, ParkedJob, enqueue::deletion, record::Phase, sweep::Errand};
+use backstop_job::{Header, JobId, Result, Shelf};
 
 const REPLAY_BATCH: usize = 500;
 
@@ -26,46 +20,26 @@ impl Ledger {
     pub async fn replay(&self, ids: &[JobId]) -> Result<usize> {
         let (mut replayed, mut errand) = (0, Errand::default());
         for ids in ids.chunks(REPLAY_BATCH) {
-            let mut whole = Vec::new();
-            for ParkedJob { parked, payload } in self.parked(Shelf::Dead, ids).await? {
-                match payload {
-                    Some(payload) => whole.push((parked, payload)),
-                    None => _ = errand.replay.insert(parked.job.id),
-                }
-            }
-            replayed += whole.len();
-            self.send_on(whole).await?;
+            let jobs = self.parked(Shelf::Dead, ids).await?;
+            replayed += jobs.len();
+            self.send_whole(jobs, &mut errand).await?;
         }
         if !errand.replay.is_empty() {
-            replayed += errand.replay.len();
             self.sweep(Shelf::Dead, &mut errand).await?;
         }
         Ok(replayed - errand.replay.len())
     }
 
-    /// Completes a job that is in review. Of two decisions at once, one is refused.
-    pub async fn decide(&self, parked: &Parked, answer: Answer) -> Result<()> {
-        let (job, old) = (&parked.job, self.stored(&parked.job).await?);
-        let done = Record { step: job.step + 1, ..Record::of(job, Phase::Done(answer.clone())) };
-        let mut change = self.replace(job, old.as_ref(), Stamp::fresh(), &done);
-        change.entries.push(self.retirement(Shelf::Review, job.id, job.step));
-        let is_open = matches!(standing(old.as_ref(), job), Standing::Current | Standing::Ahead);
-        if !is_open || self.writes.call(change).await? != Written::Applied {
-            return Err(Error::Invalid(format!("job {} has left review since it was read", job.id)));
+    /// Sends on the jobs whose payloads the store holds, and leaves the rest to a sweep with this errand.
+    pub(crate) async fn send_whole(&self, jobs: Vec<ParkedJob>, errand: &mut Errand) -> Result<()> {
+        let mut whole = Vec::new();
+        for ParkedJob { parked, payload } in jobs {
+            match payload {
+                Some(payload) => whole.push((parked, payload)),
+                None => _ = errand.replay.insert(parked.job.id),
+            }
         }
-        if let Some(key) = parked.cache_key {
-            self.cache(key, answer, None).await;
-        }
-        Ok(())
-    }
-
-    /// Sends a job in review to a worker, with a decision for it to check and record.
-    pub async fn submit(&self, job: ParkedJob, decision: Json) -> Result<()> {
-        let ParkedJob { mut parked, payload } = self.fetch(job).await?;
-        let payload =
-            payload.ok_or_else(|| Error::Unavailable(format!("job {} is not yet parked", parked.job.id)))?;
-        parked.job.decision = Some(decision);
-        self.send_on(vec![(parked, payload)]).await
+        self.send_on(whole).await
     }
 
     /// Forgets a job that is done or parked, as if it had never been enqueued.

@@ -2,6 +2,7 @@
 
 use crate::format::{decode, encode};
 use backstop_backend::{Backend, Change, Expect, Row, RowWrite, Stamp, Store, Written};
+use backstop_job::Result;
 use futures::StreamExt;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Serialize, de::DeserializeOwned};
@@ -49,7 +50,9 @@ pub async fn fleet_news(backend: &Backend, news: &watch::Sender<()>) {
 /// store that lost the value gets it back, and with the store away each process goes on alone.
 pub struct Shared<T> {
     store: Arc<dyn Store>,
+    home: String,
     key: String,
+    ttl: Option<Duration>,
     is_announced: bool,
     copy: Mutex<(u64, T)>,
     /// The stamp last seen. Holding it keeps this process's writes from racing each other.
@@ -61,11 +64,18 @@ impl<T: Serialize + DeserializeOwned + Clone + Default + PartialEq> Shared<T> {
     pub fn new(backend: &Backend, key: String) -> Self {
         Self {
             store: Arc::clone(&backend.store),
+            home: FLEET.into(),
             key,
+            ttl: Some(KEPT_FOR),
             is_announced: true,
             copy: Mutex::default(),
             stamp: Stamp::VACANT.into(),
         }
+    }
+
+    /// A value that lasts as long as a queue, and is only ever polled.
+    pub(crate) fn of_queue(backend: &Backend, queue: &str, key: &str) -> Self {
+        Self { home: queue.into(), ttl: None, ..Self::new(backend, key.into()).unannounced() }
     }
 
     /// For a value that no worker needs to hear of.
@@ -81,7 +91,7 @@ impl<T: Serialize + DeserializeOwned + Clone + Default + PartialEq> Shared<T> {
     /// Catches up with the store, or the store with this copy.
     pub async fn refresh(&self) {
         let mut stamp = self.stamp.lock().await;
-        if let Ok(mut rows) = self.store.read(FLEET, std::slice::from_ref(&self.key)).await
+        if let Ok(mut rows) = self.store.read(&self.home, std::slice::from_ref(&self.key)).await
             && self.adopt(rows.remove(0), &mut stamp)
         {
             let copy = self.copy.lock().clone();
@@ -105,11 +115,30 @@ impl<T: Serialize + DeserializeOwned + Clone + Default + PartialEq> Shared<T> {
         }
     }
 
+    /// Like [`update`](Self::update), for a process that keeps no copy, and so must fail if the store does.
+    pub(crate) async fn update_in_store<R>(&self, change: impl Fn(&mut T) -> Result<R>) -> Result<R> {
+        loop {
+            let row = self.store.read(&self.home, std::slice::from_ref(&self.key)).await?.remove(0);
+            let stamp = row.as_ref().map_or(Stamp::VACANT, |row| row.stamp);
+            let (changes, old): (u64, T) = row.map(|row| decode(&row.value)).transpose()?.unwrap_or_default();
+            let mut next = (changes + 1, old.clone());
+            let result = change(&mut next.1)?;
+            if next.1 == old
+                || self.store.write(&self.home, &[self.change(&next, stamp).1]).await? == [Written::Applied]
+            {
+                return Ok(result);
+            }
+        }
+    }
+
+    fn change(&self, copy: &(u64, T), over: Stamp) -> (Stamp, Change) {
+        swap(self.key.clone(), over, Some(encode(copy)), self.ttl, self.is_announced)
+    }
+
     /// Says whether to go on with this copy.
     async fn write(&self, copy: &(u64, T), stamp: &mut Stamp) -> bool {
-        let (next, change) =
-            swap(self.key.clone(), *stamp, Some(encode(copy)), Some(KEPT_FOR), self.is_announced);
-        match self.store.write(FLEET, &[change]).await.map(|mut written| written.remove(0)) {
+        let (next, change) = self.change(copy, *stamp);
+        match self.store.write(&self.home, &[change]).await.map(|mut written| written.remove(0)) {
             Ok(Written::Refused(row)) => {
                 self.adopt(row, stamp);
                 return false;

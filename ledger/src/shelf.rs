@@ -2,12 +2,18 @@
 
 use crate::{
     Ledger,
-    format::{decode, encode},
+    format::{decode, decode_with, encode, encode_with},
 };
 use backstop_backend::{Content, Entry, EntryWrite, Position};
-use backstop_job::{JobId, Parked, Result, Shelf, Timestamp};
+use backstop_job::{JobId, Parked, Priority, Result, Shelf, Timestamp};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+
+pub(crate) const PAGE: usize = 500;
+/// Review is in order of priority, then age: each priority has a band of the index's times, from 2020 on.
+const BAND: u64 = 3_000_000_000_000;
+const BANDS_BEGIN: Timestamp = Timestamp(1_577_836_800_000);
+const BANDS: [Priority; 3] = [Priority::High, Priority::Normal, Priority::Low];
 
 /// A parked job.
 #[derive(Debug, Clone)]
@@ -32,13 +38,16 @@ pub(crate) struct Label<P> {
 }
 
 pub(crate) fn copy_message(parked: Option<&Parked>, payload: &[u8], pass: u64) -> Bytes {
-    // The caller's metadata may hold line breaks, but no JSON holds a NUL.
-    [&encode(&Label { pass, parked })[..], b"\0", payload].concat().into()
+    encode_with(&Label { pass, parked }, payload)
 }
 
 pub(crate) fn read_copy(message: &Bytes) -> Result<(Label<Parked>, Bytes)> {
-    let end = message.iter().position(|byte| *byte == 0).unwrap_or(message.len());
-    Ok((decode(&message[..end])?, message.slice(message.len().min(end + 1)..)))
+    decode_with(message)
+}
+
+fn order(Parked { job, cause, at, .. }: &Parked) -> Timestamp {
+    let band = BANDS.iter().position(|priority| *priority == job.priority).unwrap_or_default() as u64;
+    if cause.shelf() == Shelf::Review { Timestamp(band * BAND) + at.since(BANDS_BEGIN) } else { *at }
 }
 
 fn parked_job(entry: Entry) -> Option<Result<ParkedJob>> {
@@ -47,9 +56,9 @@ fn parked_job(entry: Entry) -> Option<Result<ParkedJob>> {
 }
 
 impl Ledger {
-    /// The next jobs on a shelf, oldest first. The page is empty at the end.
+    /// The next jobs on a shelf, oldest first; in review, within each priority. The page is empty at the end.
     pub async fn page(&self, shelf: Shelf, cursor: &mut Cursor) -> Result<Vec<ParkedJob>> {
-        self.page_until(shelf, cursor, Timestamp::MAX).await?.into_iter().collect()
+        self.page_until(shelf, cursor, Timestamp::MAX, PAGE).await?.into_iter().collect()
     }
 
     pub(crate) async fn page_until(
@@ -57,8 +66,9 @@ impl Ledger {
         shelf: Shelf,
         cursor: &mut Cursor,
         until: Timestamp,
+        most: usize,
     ) -> Result<Vec<Result<ParkedJob>>> {
-        let entries = self.store.page(&self.queue, shelf, cursor.0, until).await?;
+        let entries = self.store.page(&self.queue, shelf, cursor.0, until, most).await?;
         if let Some(Entry { id, content: Some(content), .. }) = entries.last() {
             cursor.0 = Some((content.at, *id));
         }
@@ -76,19 +86,38 @@ impl Ledger {
             .collect()
     }
 
+    /// Since when the oldest job has been in review.
+    pub async fn oldest_in_review(&self) -> Result<Option<Timestamp>> {
+        let mut firsts = Vec::new();
+        for band in 0..BANDS.len() as u64 {
+            let mut cursor = Cursor(Some((Timestamp(band * BAND), [0; 16].into())));
+            firsts.extend(
+                self.page_until(Shelf::Review, &mut cursor, Timestamp::MAX, 1).await?.into_iter().flatten(),
+            );
+        }
+        Ok(firsts.iter().map(|first| first.parked.at).min())
+    }
+
     /// How many jobs are on a shelf.
     pub async fn count(&self, shelf: Shelf) -> Result<u64> {
         Ok(self.store.tally(&self.queue, shelf).await?.parked)
     }
 
     pub(crate) fn listing(&self, parked: &Parked, payload: Bytes, room: Option<u64>) -> EntryWrite {
-        let content = Content { at: parked.at, header: encode(parked).into(), payload: Some(payload) };
+        let content = Content { at: order(parked), header: encode(parked).into(), payload: Some(payload) };
         let entry = Entry { id: parked.job.id, step: parked.job.step, content: Some(content) };
-        EntryWrite { shelf: parked.cause.shelf(), entry, budget: self.settings.parked_size.as_u64(), room }
+        let budget = self.settings.parked_size.as_u64();
+        EntryWrite { shelf: parked.cause.shelf(), entry, budget, room, group: parked.content }
     }
 
     /// The evidence on which the sweep drops the copy parked at `step`.
     pub(crate) fn retirement(&self, shelf: Shelf, id: JobId, step: u32) -> EntryWrite {
-        EntryWrite { shelf, entry: Entry { id, step: step + 1, content: None }, budget: 0, room: None }
+        EntryWrite {
+            shelf,
+            entry: Entry { id, step: step + 1, content: None },
+            budget: 0,
+            room: None,
+            group: None,
+        }
     }
 }

@@ -16,7 +16,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 
 const WAKE_TICK: Duration = Duration::from_millis(100);
-const WAKER_LEASE: Duration = Duration::from_secs(3);
+const SENDER_LEASE: Duration = Duration::from_secs(3);
 const SWEEP_TICK: Duration = Duration::from_secs(1);
 const SWEEP_LEASE: Duration = Duration::from_secs(12);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
@@ -83,6 +83,7 @@ impl Ledger {
         let sweep = async {
             loop {
                 self.insist(|| self.sweep_what_is_due(waker_needs_sweep.swap(false, Relaxed))).await;
+                _ = self.tend_cache().await;
                 sleep(SWEEP_TICK).await;
             }
         };
@@ -168,12 +169,13 @@ impl Ledger {
         Ok(saved.map(|stamp| lease.stamp = stamp).is_some())
     }
 
-    pub(crate) async fn lease_waker(&self, held: Option<Stamp>) -> Result<Option<Stamp>> {
-        self.swap("waker".into(), held.unwrap_or(Stamp::VACANT), Some(Vec::new()), Some(WAKER_LEASE)).await
+    /// Takes or renews the right to send due jobs on.
+    pub(crate) async fn lease(&self, name: &str, held: Option<Stamp>) -> Result<Option<Stamp>> {
+        self.swap(name.into(), held.unwrap_or(Stamp::VACANT), Some(Vec::new()), Some(SENDER_LEASE)).await
     }
 
-    pub(crate) async fn release_waker(&self, held: Stamp) -> Result<()> {
-        self.swap("waker".into(), held, None, None).await.map(drop)
+    pub(crate) async fn release(&self, name: &str, held: Stamp) -> Result<()> {
+        self.swap(name.into(), held, None, None).await.map(drop)
     }
 
     /// Replaces a row that has the stamp `from`, and returns its new stamp.

@@ -78,9 +78,12 @@ impl Ledger {
             let holds_key = !stored.is_mark() && stored.record.shelf() != Some(Shelf::Dead);
             return if holds_key { Err(Error::Conflict { key: outcome.key }) } else { Ok(outcome) };
         }
-        let Stored { record, .. } = stored;
-        outcome.meta = record.meta.and_then(|meta| serde_json::from_str(meta.get()).ok());
-        Ok(match record.phase {
+        let Stored { mut record, .. } = stored;
+        outcome.meta = record.meta.take().and_then(|meta| serde_json::from_str(meta.get()).ok());
+        // A guess stands through its re-check, unless that ends in review or the dead letters.
+        let guess =
+            record.guess.take().filter(|_| !matches!(record.shelf(), Some(Shelf::Review | Shelf::Dead)));
+        Ok(match guess.map_or(record.phase, |guess| Phase::Done(*guess)) {
             Phase::Queued => Outcome { state: State::Queued, ..outcome },
             Phase::Running { .. } => Outcome { state: State::Running, ..outcome },
             Phase::Parked { cause, reason } => {
@@ -91,19 +94,23 @@ impl Ledger {
                 served_by: Some(answer.by),
                 provider: answer.provider,
                 provisional: answer.by.is_provisional(),
-                revision: answer.by.revision(),
+                revision: answer.by.revision(record.round),
                 result: Some(answer.result),
                 ..outcome
             },
         })
     }
 
-    /// Waits until the job is in a state that `is_enough`, however long the store is away.
-    pub async fn wait(&self, job: &Header, is_enough: impl Fn(State) -> bool) -> Result<Outcome<Json>> {
+    /// Waits for an outcome that `is_enough`, however long the store is away.
+    pub async fn wait(
+        &self,
+        job: &Header,
+        is_enough: impl Fn(&Outcome<Json>) -> bool,
+    ) -> Result<Outcome<Json>> {
         loop {
             let changed = self.waiters.next_change(&row_key(job));
             match self.outcome(job).await {
-                Ok(outcome) if !is_enough(outcome.state) => {}
+                Ok(outcome) if !is_enough(&outcome) => {}
                 Err(error @ Error::Unavailable(_)) => self.complain(&error),
                 settled => return settled,
             }

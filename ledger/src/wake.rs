@@ -3,10 +3,13 @@
 use crate::{
     Cursor, Lane, Ledger,
     record::{Phase, Record, Standing, Stored, row_key, standing},
+    shelf::PAGE,
 };
 use backstop_backend::{Change, EntryWrite, Stamp};
 use backstop_job::{Cause, Envelope, Error, Header, Parked, Result, Shelf};
 use bytes::Bytes;
+
+const WAKER: &str = "waker";
 
 impl Ledger {
     /// Wakes the jobs that are due. Says whether it left some whose payloads only a sweep can reach.
@@ -14,12 +17,12 @@ impl Ledger {
         let (mut cursor, now) = (Cursor::default(), self.now());
         let (mut lease, mut needs_sweep) = (None, false);
         loop {
-            let due = self.page_until(Shelf::Waiting, &mut cursor, now).await?;
+            let due = self.page_until(Shelf::Waiting, &mut cursor, now, PAGE).await?;
             if due.is_empty() {
                 break;
             }
             // A second waker would do no harm, but would send every job twice.
-            let Some(renewed) = self.lease_waker(lease).await? else { return Ok(false) };
+            let Some(renewed) = self.lease(WAKER, lease).await? else { return Ok(false) };
             lease = Some(renewed);
             // An entry that only a newer worker can read must not hold up the others.
             let due: Vec<_> = due.into_iter().flatten().collect();
@@ -28,7 +31,7 @@ impl Ledger {
                 .await?;
         }
         if let Some(lease) = lease {
-            self.release_waker(lease).await?;
+            self.release(WAKER, lease).await?;
         }
         Ok(needs_sweep)
     }
@@ -46,8 +49,10 @@ impl Ledger {
                 continue;
             }
             (job.step, job.queued_at) = (job.step + 1, self.now());
-            if cause.shelf() == Shelf::Dead {
-                (job.attempts, job.failing_since) = (Vec::new(), None);
+            match cause.shelf() {
+                Shelf::Dead => (job.attempts, job.failing_since) = (Vec::new(), None),
+                Shelf::Review | Shelf::Recheck => job.recalls = job.recalls.saturating_add(1),
+                Shelf::Waiting => {}
             }
             let damaged = |_| Error::Unreadable(format!("the parked payload of job {} is damaged", job.id));
             let payload = serde_json::from_slice(&payload).map_err(damaged)?;

@@ -1,7 +1,12 @@
 use crate::Verdict;
-use backstop_job::Job;
+use backstop_fallback_models::image::Picture;
+use backstop_job::{Error, Job, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
+use std::{fmt::Display, fs::File, io::Read, path::Path};
+
+/// In Base64, this fills the largest payload.
+const MAX_FILE_BYTES: u64 = 6 << 20;
 
 /// A text to moderate, an image, or both.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +23,7 @@ pub struct Moderate {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Image {
-    /// A URL that the provider fetches. Workers never do.
+    /// A URL. Workers fetch it if `images.hosts` lists its host, and otherwise the provider does.
     Url(String),
     /// The file's bytes, in Base64.
     Base64(String),
@@ -46,6 +51,46 @@ impl Image {
     /// The image in a file's bytes.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self::Base64(BASE64_STANDARD.encode(bytes))
+    }
+
+    /// The image in a file. A file that is not an image is refused, so that no other can be sent to a provider.
+    pub fn open(file: &Path) -> Result<Self> {
+        let (invalid, mut bytes) =
+            (|problem: &dyn Display| Error::Invalid(format!("{}: {problem}", file.display())), Vec::new());
+        let read =
+            File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        match read.map_err(|error| invalid(&error))? as u64 {
+            _ if !infer::is_image(&bytes) => Err(invalid(&"it is not an image")),
+            ..=MAX_FILE_BYTES => Ok(Self::from_bytes(&bytes)),
+            _ => Err(invalid(&"it is over 6 MiB, the most that a job can carry")),
+        }
+    }
+
+    /// Its URL, or its bytes in Base64.
+    pub fn as_str(&self) -> &str {
+        let (Self::Url(text) | Self::Base64(text)) = self;
+        text
+    }
+
+    /// The image at a URL or, if that is a `data:` URL, in it.
+    pub fn from_url(url: &str) -> Self {
+        let data = url.strip_prefix("data:").and_then(|data| data.split_once(";base64,"));
+        data.map_or_else(|| Self::Url(url.into()), |(_, bytes)| Self::Base64(bytes.into()))
+    }
+
+    /// The file's bytes, if it holds them.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        let Self::Base64(bytes) = self else {
+            return Err(Error::Invalid(
+                "its host is not in images.hosts, so the image was not fetched".into(),
+            ));
+        };
+        BASE64_STANDARD.decode(bytes).map_err(|_| Error::Invalid("the image is not in Base64".into()))
+    }
+
+    /// Decodes it. That takes up to a second, so it must not run on an async thread.
+    pub fn decode(&self, max_pixels: u64) -> Result<Picture> {
+        Picture::decode(&self.bytes()?, max_pixels)
     }
 
     /// Its own URL, or a `data:` URL that holds it.

@@ -3,13 +3,20 @@
 //! Start with [`Moderator`], which turns a queue's settings into a pool. A vendor that has no adapter
 //! here is a [`Provider`].
 
+mod fetch;
+mod heavy;
 mod job;
+mod level2;
 mod moderator;
 mod parts;
 mod providers;
+mod rules;
+mod screen;
 mod verdict;
 
+pub use fetch::Fetcher;
 pub use job::{Image, Moderate};
+pub use level2::Hint;
 pub use moderator::{DEFAULT_MODEL, Moderator};
 pub use providers::{Limits, Provider, TextLimit, Verdicts};
 pub use verdict::{Action, Verdict};

@@ -1,15 +1,22 @@
 use crate::{
-    Action, Moderate, Provider, TextLimit, Verdict,
+    Moderate, Provider, TextLimit, Verdict,
+    heavy::{Heavy, start},
+    level2::Level2,
     parts::parts,
     providers::{Azure, LlamaGuard, Mapped, OpenAi, OwnServer, Tei},
+    rules::LiveRules,
+    screen::Screen,
 };
-use backstop_fallback_models::{Guess, NgramModel, Rules};
 use backstop_job::{Error, Failure, ProviderKind, ProviderSettings, QueueSettings, Result, Settings};
 use backstop_worker::{Fallback, Pool, http};
-use std::{collections::BTreeSet, sync::Arc};
+use schemars::schema_for;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 /// The transformer that a provider of that kind runs unless it names another.
 pub const DEFAULT_MODEL: &str = "unitary/toxic-bert";
+
+/// For levels 1 and 2, where they decode pictures or run a network.
+const HEAVY_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Wires up a moderation queue: its providers, its policy and its four levels.
 #[must_use]
@@ -19,8 +26,7 @@ pub struct Moderator {
     pool: Pool,
     /// The providers that the pool has a handler for.
     adapted: BTreeSet<String>,
-    #[cfg(feature = "transformer")]
-    transformers: Vec<Arc<crate::providers::transformer::InProcess>>,
+    transformers: Vec<Arc<dyn Heavy>>,
 }
 
 impl Moderator {
@@ -47,7 +53,6 @@ impl Moderator {
             own,
             pool: Pool::new(queue).provider(first).timeout(http::TIMEOUT),
             adapted: BTreeSet::new(),
-            #[cfg(feature = "transformer")]
             transformers: Vec::new(),
         };
         for name in settings.provider_names() {
@@ -101,64 +106,61 @@ impl Moderator {
         Ok(Self { pool: pool.via(name).split(split, Verdict::worst), ..self })
     }
 
-    /// Loads any transformers, and gives the pool, for a `Worker` that has the same settings.
+    /// Loads any transformers and classifiers, and gives the pool, for a `Worker` that has the same settings.
     ///
-    /// It also gives the reason for each model that could not be fetched. Those are tried again each minute.
+    /// It also gives the reason for each provider's model that could not be fetched. Those are tried again each minute.
     pub async fn load(self) -> Result<(Pool, Vec<Error>)> {
-        #[cfg_attr(not(feature = "transformer"), expect(unused_mut))]
-        let mut outages = Vec::new();
-        #[cfg(feature = "transformer")]
-        let transformers = self.transformers.clone();
-        let pool = self.unloaded()?;
-        #[cfg(feature = "transformer")]
+        let (transformers, level2) = (self.transformers.clone(), Level2::new(&self.own)?);
+        let (pool, mut outages) = (self.wired(Arc::clone(&level2))?, Vec::new());
         for transformer in transformers {
-            match transformer.start().await {
-                Err(outage @ Error::Unavailable(_)) => outages.push(outage),
-                other => other?,
-            }
+            outages.extend(start(transformer).await?);
+        }
+        for model in level2.heavy_models() {
+            start(model).await?.inspect(|outage| tracing::warn!("{outage}; level 2 does without it for now"));
         }
         Ok((pool, outages))
     }
 
-    /// The pool with no transformer loaded, for `Worker::check`.
+    /// The pool with no transformer or classifier loaded, for `Worker::check`.
     pub fn unloaded(self) -> Result<Pool> {
+        let level2 = Level2::new(&self.own)?;
+        self.wired(level2)
+    }
+
+    fn wired(self, level2: Arc<Level2>) -> Result<Pool> {
         if let Some(name) = self.own.provider_names().find(|name| !self.adapted.contains(*name)) {
             return Err(Error::Invalid(format!(
                 "provider {name:?} needs a kind, such as \"openai\" or \"transformer\""
             )));
         }
-        let rules =
-            |outage_only| Rules::new(self.own.rules.iter().filter(|rule| rule.outage_only == outage_only));
-        let (binding, simplified) = (rules(false)?, rules(true)?);
-        let mut fallback = Fallback::new().cache(Fallback::LONGEST_CACHE).human();
-        if !simplified.is_empty() {
-            fallback = fallback.simplified(move |job: Moderate| ruling(&simplified, &job));
+        let rules = LiveRules::new(&self.own)?;
+        let screen = Screen::new(&self.own, Arc::clone(&rules))?;
+        let (simplified, guesser, hinter) = (Arc::clone(&screen), Arc::clone(&level2), Arc::clone(&level2));
+        let mut fallback = Fallback::new()
+            .simplified(move |task| simplified.in_outage(&task))
+            .local_model(move |job| guesser.answer(&job))
+            .hint(move |job| hinter.hint(&job))
+            .cache(Fallback::LONGEST_CACHE)
+            .human();
+        if self.own.images.is_some() || level2.heavy_models().next().is_some() {
+            fallback = fallback.time_limit(HEAVY_TIME_LIMIT);
         }
-        if let Some(model) = self.own.local_model.as_deref().map(NgramModel::open).transpose()? {
-            fallback = fallback.local_model(move |job: Moderate| match model.guess(&job.text) {
-                // It cannot vouch for what it does not see.
-                Guess::Allow if job.image.is_none() => Some(Action::Allow.into()),
-                Guess::Block => Some(Action::Block.into()),
-                _ => None,
-            });
-        }
-        let mut pool =
+        let pool =
             self.pool.policy::<Moderate>(Verdict::under).agreement::<Moderate>(|a, b| a.action == b.action);
-        if !binding.is_empty() {
-            pool = pool.rules(move |job: Moderate| ruling(&binding, &job));
-        }
-        Ok(pool.fallback(fallback))
+        let pool =
+            pool.screen(move |task| Arc::clone(&screen).look(task)).decision_shape(schema_for!(Verdict));
+        Ok(pool.fallback(fallback).attended_by(rules).attended_by(level2))
     }
 
     #[cfg(feature = "transformer")]
     fn transformer(mut self, name: &str, provider: ProviderSettings) -> Result<Self> {
         // A call is not billed, and a batch of the longest texts takes an hour on a small machine.
-        const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4 * 3600);
+        const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
         // One call's matrix products use every core; a second fills the gaps between them.
         const CALLS: u32 = 2;
-        let model = crate::providers::transformer::InProcess::new(name, provider)?;
+        let model = crate::providers::transformer::InProcess::new(format!("provider {name:?}"), provider)?;
         self.adapted.insert(name.into());
-        self.transformers.push(Arc::clone(&model));
+        self.transformers.push(model.clone());
         let is_only_one = self.own.provider_names().all(|other| other == name);
         let pool =
             self.pool.handle_batch_blocking(move |jobs: Vec<Moderate>| model.moderate(&jobs)).via(name);
@@ -176,10 +178,6 @@ impl Moderator {
 
     #[cfg(not(feature = "transformer"))]
     fn transformer(self, name: &str, _: ProviderSettings) -> Result<Self> {
-        Err(Error::Invalid(format!("provider {name:?} needs the `transformer` feature")))
+        Err(crate::heavy::needs_feature(&format!("provider {name:?}")))
     }
-}
-
-fn ruling(rules: &Rules, job: &Moderate) -> Option<Verdict> {
-    rules.broken_by(&job.text).map(|rule| Verdict { rule: Some(rule.into()), ..Action::Block.into() })
 }

@@ -1,4 +1,5 @@
 use backstop_job::{Failure, Policy};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
@@ -6,7 +7,7 @@ use std::{collections::BTreeMap, fmt};
 const FLAG_ABOVE: f32 = 0.5;
 
 /// What to do with some content, and why.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     /// What to do.
     pub action: Action,
@@ -16,13 +17,13 @@ pub struct Verdict {
     /// The categories that it is blocked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flagged: Vec<String>,
-    /// The rule that the text broke.
+    /// The rule that the content broke.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
 }
 
 /// What to do with some content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Let it through.

@@ -41,7 +41,7 @@ impl<J: Job> Enqueue<J> {
         self.edit(|job| job.subject = Some(subject.into()))
     }
 
-    /// A low-priority job is set aside while its queue sheds work.
+    /// Review goes by priority, and a low-priority job is set aside while its queue sheds work.
     pub fn priority(self, priority: Priority) -> Self {
         self.edit(|job| job.priority = priority)
     }
@@ -63,6 +63,11 @@ impl<J: Job> Enqueue<J> {
     pub fn again(mut self) -> Self {
         self.submission.iter_mut().for_each(|submission| submission.again = true);
         self
+    }
+
+    /// Sends the job to review, whatever verdict its key has. The decision is a later revision than that verdict.
+    pub fn appeal(self, reason: impl Into<String>) -> Self {
+        self.edit(|job| job.appeal = Some(reason.into()))
     }
 
     /// The ticket of this job, without enqueueing it: for a job that another process enqueued.

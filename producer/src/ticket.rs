@@ -39,18 +39,31 @@ impl<J: Job> Ticket<J> {
     ///
     /// A job may wait for a provider or a reviewer for days: bound it with `tokio::time::timeout`.
     pub async fn wait(&self) -> Result<Outcome<J::Output>> {
-        self.wait_until(|state| matches!(state, State::Done | State::Dead | State::Cancelled)).await
+        self.wait_until(has_ended).await
     }
 
     /// Waits until the job is in a state that `is_enough`.
     pub async fn wait_until(&self, is_enough: impl Fn(State) -> bool) -> Result<Outcome<J::Output>> {
-        typed::<J>(self.ledger.wait(&self.header, is_enough).await?)
+        typed::<J>(self.ledger.wait(&self.header, |outcome| is_enough(outcome.state)).await?)
+    }
+
+    /// Like [`wait`](Self::wait), but it also waits for the re-check of a provisional answer.
+    pub async fn wait_final(&self) -> Result<Outcome<J::Output>> {
+        typed::<J>(
+            self.ledger
+                .wait(&self.header, |outcome| has_ended(outcome.state) && !outcome.provisional)
+                .await?,
+        )
     }
 
     /// Forgets the job if it is done or parked: its key is free again, and it is listed nowhere.
     pub async fn forget(&self) -> Result<()> {
         self.ledger.forget(&self.header).await
     }
+}
+
+fn has_ended(state: State) -> bool {
+    matches!(state, State::Done | State::Dead | State::Cancelled)
 }
 
 fn typed<J: Job>(outcome: Outcome<Json>) -> Result<Outcome<J::Output>> {

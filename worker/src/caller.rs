@@ -6,7 +6,8 @@ use crate::{
     seats::Seats,
 };
 use backstop_guards::Ended;
-use backstop_job::{Digest, Envelope, Failure, FailureKind};
+use backstop_job::{Envelope, Failure, FailureKind};
+use backstop_ledger::Source;
 use futures::FutureExt;
 use humantime::format_duration;
 use std::{
@@ -43,8 +44,8 @@ pub(crate) struct Guarded {
     pub handler: Arc<HandlerSpec>,
     pub context: Context,
     pub provider: Arc<Provider>,
-    /// The provider's identity, which cached answers carry.
-    pub model: Digest,
+    /// What cached answers and lessons say of the provider.
+    pub source: Source,
     /// The pool's `concurrency`.
     pub calls: Seats,
     pub terms: Terms,

@@ -3,20 +3,26 @@
 use crate::{Fallback, fallback::Guesser, threads::Threads, tuning::Tuning};
 use backstop_guards::{Circuit, Ended, Evidence, Gate};
 use backstop_job::{
-    Answer, BreakerSettings, Digest, Envelope, FailureKind, Level, ServedBy, Switches, canonical_json,
+    Answer, BreakerSettings, Digest, Envelope, FailureKind, Json, Level, ServedBy, Switches, canonical_json,
 };
-use backstop_ledger::{Cached, Ledger};
+use backstop_ledger::Ledger;
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 use tokio::time::timeout;
 
-const LEVEL_TIME_LIMIT: Duration = Duration::from_millis(100);
 /// An outage brings a whole pool's jobs at once, so they may queue for a thread for longer than one may run.
 const THREAD_WAIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Chain {
     levels: Vec<GuardedLevel>,
-    cache_max_age: Option<Duration>,
+    hinter: Option<GuardedLevel>,
+    pub cache_max_age: Option<Duration>,
     cache_scope: String,
     pub human: bool,
 }
@@ -26,14 +32,26 @@ struct GuardedLevel {
     guesser: Guesser,
     threads: Arc<Threads>,
     breaker: Mutex<(Circuit, Evidence)>,
+    /// How often it has answered or abstained in time.
+    turns: AtomicU64,
 }
 
 impl Chain {
-    pub fn new(Fallback { guessers, cache_max_age, cache_scope, human }: Fallback) -> Self {
+    pub fn new(Fallback { guessers, hinter, cache_max_age, cache_scope, human }: Fallback) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let level =
-            |guesser| GuardedLevel { guesser, threads: Threads::new(cores), breaker: Mutex::default() };
-        Self { levels: guessers.into_iter().map(level).collect(), cache_max_age, cache_scope, human }
+        let level = |guesser| GuardedLevel {
+            guesser,
+            threads: Threads::new(cores),
+            breaker: Mutex::default(),
+            turns: 0.into(),
+        };
+        Self {
+            levels: guessers.into_iter().map(level).collect(),
+            hinter: hinter.map(level),
+            cache_max_age,
+            cache_scope,
+            human,
+        }
     }
 
     pub fn has_levels(&self, switches: &Switches) -> bool {
@@ -54,21 +72,18 @@ impl Chain {
     }
 
     /// It hashes the payload itself, since a header's hash is only the producer's word.
-    pub fn cache_key(
-        &self,
-        Envelope { job, payload, .. }: &Envelope,
-        model: Digest,
-        switches: &Switches,
-    ) -> Option<Digest> {
-        self.cache_max_age.filter(|_| switches.cache)?;
+    pub fn content(&self, Envelope { job, payload, .. }: &Envelope) -> Digest {
         let tenant = job.tenant.as_deref().unwrap_or_default();
         let parts = [tenant, &self.cache_scope, &job.kind, payload.get()].map(str::as_bytes);
-        Some(Digest::of(&[parts[0], parts[1], parts[2], parts[3], &job.version.to_le_bytes(), &model.0]))
+        Digest::of(&[parts[0], parts[1], parts[2], parts[3], &job.version.to_le_bytes()])
     }
 
-    pub async fn look_up(&self, ledger: &Ledger, key: Digest) -> Option<Cached> {
-        let (cached, max_age) = (ledger.cached(key).await?, self.cache_max_age?);
-        (ledger.now().since(cached.at) < max_age).then_some(cached)
+    /// What a model makes of a job, or else what was guessed of it.
+    pub async fn hint(&self, ledger: &Ledger, envelope: &Arc<Envelope>) -> Option<Json> {
+        match &self.hinter {
+            Some(hinter) => hinter.ask(ledger, Arc::clone(envelope)).await.map(|hint| hint.result),
+            None => envelope.job.guess.as_ref().map(|guess| guess.result.clone()),
+        }
     }
 
     /// The queue's default answer if it is at that level, or else the first answer of levels 1 and 2.
@@ -101,16 +116,28 @@ impl GuardedLevel {
             let (circuit, evidence) = &mut *self.breaker.lock();
             match circuit.gate(0, &settings, now) {
                 Gate::Pass => Some(evidence.begin(now)),
-                _ if circuit.take_probe(0, probe, now + 2 * THREAD_WAIT, &settings, now) => None,
+                _ if circuit.take_probe(
+                    0,
+                    probe,
+                    now + 2 * THREAD_WAIT + self.guesser.time_limit,
+                    &settings,
+                    now,
+                ) =>
+                {
+                    None
+                }
                 _ => return None,
             }
         };
-        let judge = Arc::clone(&self.guesser.judge);
-        let ask = async {
-            let thread = timeout(THREAD_WAIT, self.threads.take()).await?;
-            timeout(LEVEL_TIME_LIMIT, thread.run(move || judge(&envelope))).await
+        let (judge, turns) = (Arc::clone(&self.guesser.judge), self.turns.load(Relaxed));
+        let asked = match timeout(THREAD_WAIT, self.threads.take()).await {
+            Ok(thread) => (timeout(self.guesser.time_limit, thread.run(move || judge(&envelope))).await)
+                .inspect(|_| _ = self.turns.fetch_add(1, Relaxed)),
+            // A level that is only busy has not failed.
+            Err(_) if self.turns.load(Relaxed) > turns => Ok(Ok(None)),
+            Err(elapsed) => Err(elapsed),
         };
-        let (result, failure) = match ask.await {
+        let (result, failure) = match asked {
             Ok(Ok(result)) => (result, None),
             Ok(Err(failure)) if failure.kind() == FailureKind::Invalid => (None, Some(FailureKind::Invalid)),
             Ok(Err(_)) => (None, Some(FailureKind::Transient)),

@@ -1,6 +1,6 @@
 //! What a failure means. Pure: the time and the jitter's seed are passed in.
 
-use backstop_guards::{parked_delay, quick_delay};
+use backstop_guards::{parked_delay, quick_delay, recall_delay};
 use backstop_job::{Cause, FailureKind, Header, Level, QueueSettings, Timestamp};
 use std::time::Duration;
 
@@ -48,13 +48,22 @@ impl Failed<'_> {
     pub fn park(self, review: Review) -> (Cause, Timestamp) {
         let at_once = |cause| (cause, self.now);
         let after = |delay| (Cause::Retry, self.now + delay);
+        // A job that is recalled in vain keeps its place in review.
+        let to_review = (Cause::Outage, self.now.min(self.patience_ends()));
+        let is_put_off = self.calls_for_fallback()
+            || matches!(self.kind, FailureKind::RateLimited(_) | FailureKind::Rejected);
         match self.kind {
+            _ if self.job.guess.is_some() && is_put_off => {
+                (Cause::Recheck, self.now + recall_delay(self.job.recalls))
+            }
             FailureKind::Invalid => at_once(Cause::Invalid),
+            FailureKind::Declined if self.job.appeal.is_some() => at_once(Cause::Appeal),
+            FailureKind::Declined if self.job.round > 0 => at_once(Cause::Reopened),
             FailureKind::Declined => at_once(Cause::Declined),
             FailureKind::Rejected => at_once(Cause::Rejected),
             FailureKind::Deferred(wait) => (Cause::Deferred, self.now + wait),
             FailureKind::Degraded if review == Review::Open && self.settings.level() == Level::Human => {
-                at_once(Cause::Outage)
+                to_review
             }
             // The provider may be about to come back.
             FailureKind::Probing => after(self.delay()),
@@ -74,7 +83,7 @@ impl Failed<'_> {
             FailureKind::Degraded if self.attempts() > 0 && self.can_spare(UNSTATED_WAIT) => {
                 after(UNSTATED_WAIT)
             }
-            _ if review == Review::Open => at_once(Cause::Outage),
+            _ if review == Review::Open => to_review,
             _ => after(self.delay().min(LONGEST_LOOK)),
         }
     }

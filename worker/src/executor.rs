@@ -1,14 +1,15 @@
-//! One job's way through a pool: claim, run, decide, record, publish. The caller acks last.
+//! One job's way through a pool: claim, screen, run, decide, record, publish. The caller acks last.
 
 use crate::{
+    Content, Screened,
     decide::{Failed, Review},
     intake::Taken,
     run::Run,
-    running::RunningPool,
+    running::{Route, RunningPool},
     turn::{Slot, Turn},
 };
 use backstop_job::{
-    Answer, Attempt, Cause, Digest, Envelope, Failure, FailureKind, Header, Parked, ServedBy, Shelf,
+    Answer, Attempt, Cause, Digest, Envelope, Failure, FailureKind, Header, Json, Parked, ServedBy, Shelf,
 };
 use backstop_ledger::{Claim, Ending, Recorded};
 use std::sync::Arc;
@@ -16,9 +17,15 @@ use std::sync::Arc;
 /// A run that got no answer.
 pub(crate) struct Unanswered {
     pub failure: Failure,
-    pub cache_key: Option<Digest>,
     pub review: Review,
     pub seed: u64,
+    pub hint: Option<Json>,
+}
+
+/// How a run ended, and the name of the job's content if it is to be parked.
+struct Ran {
+    result: Result<Answer, Unanswered>,
+    content: Option<Digest>,
 }
 
 impl RunningPool {
@@ -32,9 +39,9 @@ impl RunningPool {
                 Turn::HandBack => return false,
             };
             // Boxed, so that the jobs that only wait for a slot stay small.
-            let result = Box::pin(self.answer(&mut job, &mut slot)).await;
+            let ran = Box::pin(self.answer(&mut job, &mut slot)).await;
             slot.release_unless_suspect();
-            if self.finish(&claim, &job, result).await {
+            if self.finish(&claim, &job, ran).await {
                 return true;
             }
             // Another pool took the claim. It may yet die, so this delivery waits for its result.
@@ -42,50 +49,92 @@ impl RunningPool {
         }
     }
 
-    async fn answer(&self, job: &mut Arc<Envelope>, slot: &mut Slot) -> Result<Answer, Unanswered> {
-        let route = self.route(&job.job).map_err(|failure| Unanswered::alone(self.note(job, failure)))?;
-        let ruling = route.rules.as_ref().map_or(Ok(None), |rules| rules(job));
-        if let Some(result) = ruling.map_err(|failure| Unanswered::alone(self.note(job, failure)))? {
-            return Ok(Answer::new(ServedBy::Rule, result));
+    async fn answer(&self, job: &mut Arc<Envelope>, slot: &mut Slot) -> Ran {
+        let (route, Screened { ruling, content }) = match self.screen(job).await {
+            Ok(screened) => screened,
+            Err(failure) => return Ran::alone(Err(Unanswered::alone(self.note(job, failure)))),
+        };
+        if let Some(result) = ruling {
+            return Ran::alone(Ok(Answer::new(ServedBy::Rule, result)));
         }
-        loop {
+        let Content::Fetched(fetched) = content else {
+            return self.find_answer(route, job, slot, matches!(content, Content::Payload)).await;
+        };
+        // What is parked is the job as it was enqueued.
+        let enqueued = std::mem::replace(&mut Arc::make_mut(job).payload, fetched);
+        let ran = Box::pin(self.find_answer(route, job, slot, true)).await;
+        Arc::make_mut(job).payload = enqueued;
+        ran
+    }
+
+    async fn find_answer(
+        &self,
+        route: &Route,
+        job: &mut Arc<Envelope>,
+        slot: &mut Slot,
+        is_whole: bool,
+    ) -> Ran {
+        let is_cached = is_whole && route.chain.cache_max_age.is_some();
+        let content = is_cached.then(|| route.chain.content(job));
+        let result = loop {
             let tuning = &*self.tuning.load_full();
             self.monitor.note_start(tuning, || self.ledger.now().since(job.job.queued_at));
             let lineup = tuning.lineup(route.index, &job.job);
-            let cache_key =
-                route.chain.cache_key(job, lineup.callers[0].guarded.model, &tuning.settings.switches);
-            let run =
-                Run { pool: self, tuning, route, lineup, job, slot, cache_key, seed: fastrand::u64(..) };
+            let cache_keys = (content.filter(|_| tuning.settings.switches.cache))
+                .map(|content| self.ledger.cache_keys(content, lineup.callers[0].guarded.source.model));
+            let run = Run {
+                pool: self,
+                tuning,
+                route,
+                lineup,
+                job,
+                slot,
+                content,
+                cache_keys,
+                seed: fastrand::u64(..),
+            };
             match run.answer().await {
                 // It was waiting for a limit when the settings changed.
                 Err(Unanswered { failure, .. })
                     if failure.kind().is_refusal() && tuning.outdated.is_cancelled() => {}
-                result => return result,
+                result => break result,
             }
-        }
+        };
+        let is_parked = result.as_ref().map_or(true, |answer| answer.by.is_provisional());
+        Ran { result, content: content.or_else(|| (is_whole && is_parked).then(|| route.chain.content(job))) }
     }
 
     /// Records how the run ended, and publishes what follows. Says whether the claim still held.
-    async fn finish(&self, claim: &Claim, job: &Envelope, result: Result<Answer, Unanswered>) -> bool {
-        match result {
-            Ok(answer) => self.record(claim, job, Ending::Done(answer)).await == Some(true),
-            Err(unanswered) => Box::pin(self.park(claim, job, unanswered)).await,
-        }
+    async fn finish(&self, claim: &Claim, job: &Envelope, Ran { result, content }: Ran) -> bool {
+        let ending = match result {
+            Ok(guess) if guess.by.is_provisional() && self.tuning.load().settings.switches.recheck => {
+                let mut parked = Parked { content, ..self.parked(&job.job, Cause::Recheck, String::new()) };
+                parked.job.guess = Some(Box::new(guess));
+                Ending::Park(Box::new(parked), None)
+            }
+            Ok(answer) => Ending::Done(answer),
+            Err(unanswered) => return Box::pin(self.park(claim, job, unanswered, content)).await,
+        };
+        self.record(claim, job, ending).await == Some(true)
     }
 
     async fn park(
         &self,
         claim: &Claim,
         job: &Envelope,
-        Unanswered { failure, cache_key, review, seed }: Unanswered,
+        unanswered: Unanswered,
+        content: Option<Digest>,
     ) -> bool {
+        let Unanswered { failure, review, seed, hint } = unanswered;
         let settings = &self.tuning.load_full().settings;
         for review in [review, Review::Full] {
             let (cause, at) =
                 Failed { job: &job.job, kind: failure.kind(), settings, now: self.ledger.now(), seed }
                     .park(review);
-            let parked = Parked { at, cache_key, ..self.parked(&job.job, cause, reason(&job.job, &failure)) };
-            let room = (cause == Cause::Outage).then_some(settings.review_room);
+            let hint = hint.clone().filter(|_| cause.shelf() == Shelf::Review);
+            let parked =
+                Parked { at, content, hint, ..self.parked(&job.job, cause, reason(&job.job, &failure)) };
+            let room = (cause == Cause::Outage).then_some(settings.review.room);
             if let Some(was_held) = self.record(claim, job, Ending::Park(Box::new(parked), room)).await {
                 return was_held;
             }
@@ -105,7 +154,7 @@ impl RunningPool {
             Recorded::NoRoom => return None,
         }
         match cause {
-            None => self.brake.lock().record(false),
+            None | Some(Cause::Recheck) => self.brake.lock().record(false),
             // A flood that is turned away is no reason to slow the rest.
             Some(cause) if cause.shelf() == Shelf::Dead && cause != Cause::Rejected => {
                 tracing::info!(queue = %self.ledger.queue(), job = %job.job.id, %cause, "a job is dead");
@@ -136,13 +185,27 @@ impl RunningPool {
 
     pub fn parked(&self, job: &Header, cause: Cause, reason: String) -> Parked {
         let worker_version = self.identity.version.clone();
-        Parked { job: job.clone(), cause, reason, at: self.ledger.now(), worker_version, cache_key: None }
+        Parked {
+            job: job.clone(),
+            cause,
+            reason,
+            at: self.ledger.now(),
+            worker_version,
+            content: None,
+            hint: None,
+        }
     }
 }
 
 impl Unanswered {
     fn alone(failure: Failure) -> Self {
-        Self { failure, cache_key: None, review: Review::Off, seed: fastrand::u64(..) }
+        Self { failure, review: Review::Off, seed: fastrand::u64(..), hint: None }
+    }
+}
+
+impl Ran {
+    fn alone(result: Result<Answer, Unanswered>) -> Self {
+        Self { result, content: None }
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) type Replies = Result<Vec<Reply>, Failure>;
 
 pub(crate) type Handler =
     Box<dyn Fn(&[Arc<Envelope>], &Context) -> BoxFuture<'static, Replies> + Send + Sync>;
-/// A rule or a level. It answers or abstains.
+/// A level or a hint. It answers or abstains.
 pub(crate) type Judge = Arc<dyn Fn(&Envelope) -> Result<Option<Json>, Failure> + Send + Sync>;
 
 /// Says whether JSON can be read as a job type's output.
@@ -79,7 +79,7 @@ where
     })
 }
 
-pub(crate) fn judge<I: Input>(judge: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Judge {
+pub(crate) fn judge<I: Input, T: Serialize>(judge: impl Fn(I) -> Option<T> + Send + Sync + 'static) -> Judge {
     Arc::new(move |envelope| caught(|| judge(read_input(envelope, None)?).as_ref().map(to_json).transpose()))
 }
 

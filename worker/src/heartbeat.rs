@@ -46,6 +46,7 @@ impl RunningPool {
             cut_off: self.intake.borrow().is_none(),
             settings: tuning.version,
             refused: self.refused_settings.lock().clone(),
+            not_loaded: self.attendants.iter().flat_map(|attendant| attendant.not_loaded()).collect(),
             level: tuning.level,
             sheds: tuning.sheds,
             degraded_by: settings.active_rules().map(|(name, _)| name.clone()).collect(),

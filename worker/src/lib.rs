@@ -3,6 +3,7 @@
 //! Start with `executor.rs`, where one job's whole way reads top to bottom, then `run.rs` and
 //! `decide.rs`. A call goes on through `primary.rs`, `caller.rs` and `provider/`.
 
+pub mod attendant;
 mod caller;
 mod chain;
 mod coalesce;
@@ -22,10 +23,14 @@ mod pool;
 mod primary;
 mod provider;
 mod quota;
+mod recall;
+mod review;
 mod run;
 mod running;
+mod screen;
 mod seats;
 mod shadow;
+mod shape;
 mod split;
 mod steward;
 mod task;
@@ -37,6 +42,7 @@ mod worker;
 
 pub use fallback::Fallback;
 pub use pool::Pool;
+pub use screen::{Content, Screened};
 pub use split::Part;
 pub use task::{Input, Task};
 pub use worker::Worker;

@@ -1,6 +1,7 @@
 //! Keeps a worker's pools and providers on the latest settings, and on the fleet's latest word.
 
 use crate::{
+    attendant::Commit,
     provider::Provider,
     running::RunningPool,
     tuning::{Providers, Tuning, provider_names},
@@ -106,19 +107,21 @@ impl Tuner {
 
     /// Applies all of a version, or none of it.
     fn apply(&self, live: &Live) -> Result<()> {
-        let (tunings, providers) = self.prepare(live.version, &self.file.with_overrides(&live.overrides)?)?;
+        let (tunings, providers, commits) =
+            self.prepare(live.version, &self.file.with_overrides(&live.overrides)?)?;
         for (provider, settings) in providers.into_values() {
             let users = tunings
                 .iter()
                 .filter(|tuning| tuning.providers.iter().any(|other| other.name == provider.name));
             provider.tune(settings, users.map(|tuning| tuning.settings.concurrency).sum());
         }
+        commits.into_iter().for_each(|commit| commit());
         self.pools.iter().zip(tunings).for_each(|((pool, _), tuning)| pool.tune(tuning));
         Ok(())
     }
 
-    fn prepare(&self, version: u64, settings: &Settings) -> Result<(Vec<Tuning>, Providers)> {
-        let (mut tunings, mut providers) = (Vec::new(), Providers::new());
+    fn prepare(&self, version: u64, settings: &Settings) -> Result<(Vec<Tuning>, Providers, Vec<Commit>)> {
+        let (mut tunings, mut providers, mut commits) = (Vec::new(), Providers::new(), Vec::new());
         for (pool, defaults) in &self.pools {
             let queue = settings.queue(pool.ledger.queue(), defaults.queue.clone())?;
             for name in provider_names(pool, &queue) {
@@ -128,8 +131,12 @@ impl Tuner {
                 let provider = Arc::clone(self.providers.lock().entry(name.clone()).or_insert_with(new));
                 providers.entry(name).or_insert((provider, own));
             }
-            tunings.push(Tuning::new(pool, version, queue, &providers)?);
+            let tuning = Tuning::new(pool, version, queue, &providers)?;
+            for attendant in &pool.attendants {
+                commits.push(Arc::clone(attendant).prepare(&tuning.settings, tuning.standard())?);
+            }
+            tunings.push(tuning);
         }
-        Ok((tunings, providers))
+        Ok((tunings, providers, commits))
     }
 }

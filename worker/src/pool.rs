@@ -1,12 +1,16 @@
 use crate::{
-    Fallback, Input, Part,
-    handler::{Handler, HandlerSpec, Judge, OutputCheck, handler, judge},
+    Fallback, Input, Part, Screened,
+    attendant::Attendant,
+    handler::{Handler, HandlerSpec, OutputCheck, handler},
     policy::Judges,
+    screen::{Screen, screen},
+    shape::shape_of,
     split::Splitter,
     task::Output,
 };
 use backstop_job::{AnyJob, BreakerSettings, Failure, Job, Policy, ProviderSettings, QueueSettings, Rate};
 use futures::FutureExt;
+use serde_json::Value;
 use std::{any::TypeId, collections::BTreeMap, sync::Arc, time::Duration};
 
 /// One queue's handlers and limits. Pools share nothing, so trouble in one does not slow another.
@@ -19,6 +23,7 @@ pub struct Pool {
     pub(crate) provider: ProviderSettings,
     pub(crate) providers: BTreeMap<String, ProviderSettings>,
     pub(crate) routes: Vec<RouteSpec>,
+    pub(crate) attendants: Vec<Arc<dyn Attendant>>,
     pub(crate) mistake: Option<String>,
 }
 
@@ -29,7 +34,8 @@ pub(crate) struct RouteSpec {
     pub handlers: Vec<HandlerSpec>,
     pub check_output: OutputCheck,
     pub judges: Judges,
-    pub rules: Option<Judge>,
+    pub shape: Option<Value>,
+    pub screen: Option<Screen>,
     pub fallback: Fallback,
 }
 
@@ -38,8 +44,8 @@ type Batch<I> = Result<Vec<Result<Output<I>, Failure>>, Failure>;
 impl Pool {
     /// A pool for `queue`, which is the job type's [`QUEUE`](Job::QUEUE) unless producers name another.
     pub fn new(queue: impl Into<String>) -> Self {
-        let (settings, provider, providers) = Default::default();
-        Self { queue: queue.into(), settings, provider, providers, routes: Vec::new(), mistake: None }
+        let (settings, provider, providers, routes, attendants) = Default::default();
+        Self { queue: queue.into(), settings, provider, providers, routes, attendants, mistake: None }
     }
 
     /// Runs one kind of job. Call it again for each other kind on this queue.
@@ -113,12 +119,36 @@ impl Pool {
     /// Binding rules for the handler before this. They run first, always, and an answer is final.
     /// They run on the async threads, so they must be quick.
     pub fn rules<I: Input>(self, rules: impl Fn(I) -> Option<Output<I>> + Send + Sync + 'static) -> Self {
-        self.amend("rules", &[I::Job::KIND], |route| route.rules = Some(judge(rules)))
+        self.screen(move |job: I| {
+            std::future::ready(Ok(Screened { ruling: rules(job), ..Default::default() }))
+        })
+    }
+
+    /// In place of [`rules`](Self::rules): a first step that may wait, and may fetch what the payload only points to.
+    /// It has the pool's timeout, and its failures do not count against the provider.
+    pub fn screen<I: Input, F>(self, look: impl Fn(I) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Screened<I::Job, Output<I>>, Failure>> + Send + 'static,
+    {
+        self.amend("rules", &[I::Job::KIND], |route| route.screen = Some(screen(look)))
+    }
+
+    /// The JSON Schema of a reviewer's decision, for the handler before this. By default it is read off the output
+    /// type, which works unless that is untagged, flattened or parsed from a string.
+    pub fn decision_shape(self, schema: impl Into<Value>) -> Self {
+        self.amend("decision_shape", &[], |route| route.shape = Some(schema.into()))
+    }
+
+    #[doc(hidden)]
+    pub fn attended_by(mut self, attendant: Arc<dyn Attendant>) -> Self {
+        self.attendants.push(attendant);
+        self
     }
 
     /// The fallback chain of the handler before this.
     pub fn fallback(self, fallback: Fallback) -> Self {
-        let kinds: Vec<_> = fallback.guessers.iter().map(|guesser| guesser.kind).collect();
+        let kinds: Vec<_> =
+            fallback.guessers.iter().chain(&fallback.hinter).map(|guesser| guesser.kind).collect();
         self.amend("fallback", &kinds, |route| route.fallback = fallback)
     }
 
@@ -183,7 +213,8 @@ impl Pool {
             handlers: Vec::new(),
             check_output: |json| serde_json::from_str::<Output<I>>(json.get()).map(drop),
             judges: Judges::default(),
-            rules: None,
+            shape: shape_of::<Output<I>>(),
+            screen: None,
             fallback: Fallback::new(),
         });
         route.handlers.push(HandlerSpec { via: None, call, is_batch, splitter: None });

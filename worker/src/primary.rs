@@ -6,20 +6,23 @@ use crate::{
     run::Run,
     split::Answered,
 };
-use backstop_job::{Answer, Digest, Failure, FailureKind, Level, ServedBy};
+use backstop_job::{Answer, Failure, FailureKind, Level, ServedBy};
+use backstop_ledger::Source;
 use std::time::Duration;
 use tokio::time::sleep;
 
 /// A provider's answer, before the policy.
-pub(crate) struct Given {
+pub(crate) struct Given<'a> {
     pub answer: Answer,
-    pub model: Digest,
+    pub source: &'a Source,
     pub took: Duration,
 }
 
 impl<'a> Run<'a> {
-    pub async fn call_primary(&mut self) -> Result<Given, Failure> {
+    pub async fn call_primary(&mut self) -> Result<Given<'a>, Failure> {
+        // A recall is paced by the provider's spare room instead.
         if !self.job.job.attempts.is_empty()
+            && self.job.job.recalls == 0
             && let Some(first) = self.lineup.first_open()
             && !first.provider.can_afford_late_retry(1.0 / first.batch as f64)
         {
@@ -34,7 +37,7 @@ impl<'a> Run<'a> {
                 Ok(result) => {
                     let answer =
                         Answer { by: ServedBy::Primary, result, provider: by.context.provider.clone() };
-                    return Ok(Given { answer, model: by.model, took: called.took.unwrap_or_default() });
+                    return Ok(Given { answer, source: &by.source, took: called.took.unwrap_or_default() });
                 }
                 Err(failure) => self.over_limit_if_paused_too_long(failure),
             };

@@ -1,6 +1,7 @@
 //! Finding one job its answer: a fresh verdict, the primary, or else the fallback chain.
 
 use crate::{
+    attendant::Witnessed,
     coalesce::Role,
     decide::{Failed, Review},
     executor::Unanswered,
@@ -10,8 +11,8 @@ use crate::{
     tuning::{Lineup, Tuning},
     turn::Slot,
 };
-use backstop_job::{Answer, Digest, Envelope, Failure, FailureKind, Level, Priority, ServedBy};
-use backstop_ledger::Cached;
+use backstop_job::{Answer, Digest, Envelope, Failure, FailureKind, Level, Priority, ServedBy, Shelf};
+use backstop_ledger::{CacheKeys, Cached, Source};
 use std::{sync::Arc, time::Duration};
 
 /// One claimed job, under one version of the settings.
@@ -22,7 +23,9 @@ pub(crate) struct Run<'a> {
     pub lineup: Lineup<'a>,
     pub job: &'a mut Arc<Envelope>,
     pub slot: &'a mut Slot,
-    pub cache_key: Option<Digest>,
+    /// Names its tenant and content, if its chain has a cache.
+    pub content: Option<Digest>,
+    pub cache_keys: Option<CacheKeys>,
     /// Sets the jitter of its next delay.
     pub seed: u64,
 }
@@ -42,13 +45,24 @@ pub(crate) struct Missed(pub Failure, pub Option<Answer>);
 
 impl Run<'_> {
     pub async fn answer(mut self) -> Result<Answer, Unanswered> {
-        if self.job.job.decision.is_some() {
-            return Box::pin(self.check_decision()).await;
+        let mut result = self.find().await;
+        if let Err(Unanswered { failure, review, hint, .. }) = &mut result
+            && self.failed(failure).park(*review).0.shelf() == Shelf::Review
+        {
+            *hint = Box::pin(self.route.chain.hint(&self.pool.ledger, self.job)).await;
+        }
+        result
+    }
+
+    async fn find(&mut self) -> Result<Answer, Unanswered> {
+        if self.job.job.round > 0 {
+            let reason = self.job.job.appeal.as_deref().unwrap_or("a person has decided it before");
+            return Err(self.unanswered(Failure::declined(reason)));
         } else if self.tuning.sheds && self.job.job.priority == Priority::Low {
             return Err(self.unanswered(set_aside(&self.job.job)));
         }
-        let asked = match self.cache_key {
-            Some(key) => Box::pin(self.ask_once(key)).await,
+        let asked = match self.cache_keys {
+            Some(keys) => Box::pin(self.ask_once(keys.verdict)).await,
             None => self.ask_primary().await.map_err(|failure| Missed(failure, None)),
         };
         match asked {
@@ -90,19 +104,26 @@ impl Run<'_> {
             )));
         }
         let _places = self.pass_quotas().await.map_err(|failure| self.note(failure))?;
-        match self.cache_key.filter(|_| self.pool.has_peers() && !self.lineup.is_refused()) {
-            Some(key) => Box::pin(self.call_for_the_fleet(key)).await,
+        match self.cache_keys.filter(|_| self.pool.has_peers() && !self.lineup.is_refused()) {
+            Some(keys) => Box::pin(self.call_for_the_fleet(keys.verdict)).await,
             None => self.call_and_remember().await,
         }
     }
 
     pub async fn call_and_remember(&mut self) -> Result<Found, Failure> {
-        let Given { answer, model, took } = self.call_primary().await?;
+        let Given { answer, source, took } = self.call_primary().await?;
         self.shadow(&answer, took);
-        Ok(Found::Given(self.remembered(answer, Some(model)).await))
+        if let Some(content) = self.content {
+            let verdict = Witnessed { job: self.job, result: &answer.result, content, source };
+            self.pool.attendants.iter().for_each(|attendant| attendant.witness(verdict));
+        }
+        if let Some(keys) = self.cache_keys {
+            self.pool.ledger.cache(keys, answer.clone(), source.clone()).await;
+        }
+        Ok(Found::Given(answer))
     }
 
-    async fn fall_back(self, Missed(failure, known): Missed) -> Result<Answer, Unanswered> {
+    async fn fall_back(&mut self, Missed(failure, known): Missed) -> Result<Answer, Unanswered> {
         let is_wanted = self.failed(&failure).calls_for_fallback();
         let is_cut_off = failure.kind() != FailureKind::Degraded && self.pool.others_can_call(self.tuning);
         match known {
@@ -114,7 +135,7 @@ impl Run<'_> {
             Some(known) if is_wanted || failure.kind() == FailureKind::Declined => {
                 self.judged_from_cache(known)
             }
-            None if is_wanted => {
+            None if is_wanted && self.job.job.guess.is_none() => {
                 let guess = self.route.chain.guess(&self.pool.ledger, self.job, self.tuning).await;
                 guess.ok_or_else(|| self.unanswered(failure))
             }
@@ -133,32 +154,21 @@ impl Run<'_> {
         self.judged(answer).map(|answer| Answer { by: ServedBy::Cache, ..answer })
     }
 
-    /// A reviewer's decision is final, so one that is not the job type's output goes back to review.
-    async fn check_decision(self) -> Result<Answer, Unanswered> {
-        let result = Arc::make_mut(self.job).job.decision.take().unwrap_or_default();
-        if let Err(error) = (self.route.check_output)(&result) {
-            let refusal = format!("the last decision was not this job type's output: {error}");
-            return Err(self.unanswered(Failure::declined(refusal)));
-        }
-        Ok(self.remembered(Answer::new(ServedBy::Human, result), None).await)
-    }
-
     /// The cached verdict of a person, or of a provider that this job could be sent to.
     pub async fn look_up(&self) -> Option<Cached> {
-        let cached = self.route.chain.look_up(&self.pool.ledger, self.cache_key?).await?;
-        let is_ours = |model| self.lineup.callers.iter().any(|caller| caller.guarded.model == model);
-        Some(cached).filter(|cached| cached.model.is_none_or(is_ours))
+        let (ledger, keys, max_age) = (&self.pool.ledger, self.cache_keys?, self.route.chain.cache_max_age?);
+        let is_ours = |source: &Source| {
+            self.lineup.callers.iter().any(|caller| caller.guarded.source.model == source.model)
+        };
+        let cached = ledger.cached(keys, self.job.job.queued_at, |cached| self.is_fresh(cached)).await?;
+        (cached.source.as_ref().is_none_or(is_ours) && keys.is_younger(&cached, max_age, ledger.now()))
+            .then_some(cached)
     }
 
+    /// A person outranks the primary, so their decision is never asked about again.
     pub fn is_fresh(&self, cached: &Cached) -> bool {
-        self.pool.ledger.now().since(cached.at) < self.tuning.settings.cache_fresh
-    }
-
-    async fn remembered(&self, answer: Answer, model: Option<Digest>) -> Answer {
-        if let Some(key) = self.cache_key {
-            self.pool.ledger.cache(key, answer.clone(), model).await;
-        }
-        answer
+        let (fresh_for, now) = (self.tuning.settings.cache_fresh, self.pool.ledger.now());
+        cached.source.is_none() || self.cache_keys.is_some_and(|keys| keys.is_younger(cached, fresh_for, now))
     }
 
     pub fn note(&mut self, failure: Failure) -> Failure {
@@ -174,6 +184,6 @@ impl Run<'_> {
         let has_people = self.tuning.settings.switches.human
             && (self.route.chain.human || self.tuning.level == Level::Human);
         let review = if has_people { Review::Open } else { Review::Off };
-        Unanswered { failure, cache_key: self.cache_key, review, seed: self.seed }
+        Unanswered { failure, review, seed: self.seed, hint: None }
     }
 }

@@ -2,12 +2,15 @@
 
 use crate::{
     Pool,
+    attendant::{Attendant, Post},
     chain::Chain,
     coalesce::Flights,
-    handler::{HandlerSpec, Judge, OutputCheck},
+    handler::{HandlerSpec, OutputCheck},
     intake::Holdings,
     monitor::Monitor,
     policy::Judges,
+    pool::RouteSpec,
+    screen::Screen,
     seats::Seats,
     shadow::Shadowing,
     threads::Threads,
@@ -18,7 +21,8 @@ use arc_swap::ArcSwap;
 use backstop_backend::Backend;
 use backstop_guards::Brake;
 use backstop_job::{Failure, FailureKind, Header};
-use backstop_ledger::{BEAT, Lane, Ledger, Presence};
+use backstop_ledger::{BEAT, Kind, Lane, Ledger, Presence};
+use futures::future::join_all;
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
@@ -45,6 +49,9 @@ pub(crate) struct RunningPool {
     pub backend: Backend,
     pub ledger: Arc<Ledger>,
     pub routes: Vec<Route>,
+    pub attendants: Vec<Arc<dyn Attendant>>,
+    /// What it publishes of its job types.
+    pub kinds: Vec<Kind>,
     pub tuning: ArcSwap<Tuning>,
 
     /// One for each job that it runs at once. Closing it hands back every job that has not started.
@@ -78,7 +85,7 @@ pub(crate) struct Route {
     /// The latest that it reads, or `None` if it takes any job.
     version: Option<u32>,
     pub check_output: OutputCheck,
-    pub rules: Option<Judge>,
+    pub screen: Option<Screen>,
     pub handlers: Vec<Arc<HandlerSpec>>,
     pub judges: Judges,
     pub chain: Chain,
@@ -87,12 +94,18 @@ pub(crate) struct Route {
 impl RunningPool {
     /// It has no room for jobs until it is [tuned](Self::tune).
     pub fn new(pool: Pool, backend: &Backend, ledger: Arc<Ledger>, identity: Identity) -> Self {
+        let kind = |route: &RouteSpec| Kind {
+            name: route.version.map(|_| route.kind.into()),
+            shape: route.shape.clone(),
+            review: pool.settings.review,
+        };
+        let kinds = pool.routes.iter().map(kind).collect();
         let routes = pool.routes.into_iter().enumerate().map(|(index, route)| Route {
             index,
             kind: route.kind,
             version: route.version,
             check_output: route.check_output,
-            rules: route.rules,
+            screen: route.screen,
             handlers: route.handlers.into_iter().map(Arc::new).collect(),
             judges: route.judges,
             chain: Chain::new(route.fallback),
@@ -103,6 +116,8 @@ impl RunningPool {
             backend: backend.clone(),
             ledger,
             routes: routes.collect(),
+            attendants: pool.attendants,
+            kinds,
             tuning: Default::default(),
             slots: Seats::new(0),
             calls: Seats::new(0),
@@ -158,7 +173,12 @@ impl RunningPool {
     pub async fn run(self: Arc<Self>, stop: CancellationToken, drain: Duration) {
         // A claim that was made before the first heartbeat would look abandoned.
         let vitals = Default::default();
-        let first_beat = async { tokio::join!(self.ledger.epoch(), self.beat(self.id(), &vitals)).0 };
+        let post = Post(&self);
+        let first_beat = async {
+            let attendants = join_all(self.attendants.iter().map(|attendant| attendant.catch_up(&post)));
+            tokio::join!(self.ledger.epoch(), self.beat(self.id(), &vitals), attendants, self.publish_kinds())
+                .0
+        };
         let Some(epoch) = stop.run_until_cancelled(first_beat).await else { return };
         tracing::info!(queue = %self.ledger.queue(), concurrency = self.calls.size(), "the pool is running");
         let mut lanes: JoinSet<()> =
@@ -172,7 +192,7 @@ impl RunningPool {
             () = deadline => if let jobs @ 1.. = self.holdings.jobs.load(Relaxed) {
                 tracing::info!(queue = %self.ledger.queue(), jobs, "the drain is over; handing back unfinished jobs");
             },
-            _ = async { tokio::join!(self.keep_beating(epoch), self.keep_counting(), self.keep_watching(), self.ledger.upkeep()) } => {}
+            () = self.keep_up(epoch) => {}
         }
         lanes.shutdown().await;
         _ = timeout(FAREWELL_WAIT, async {
@@ -183,6 +203,20 @@ impl RunningPool {
             )
         })
         .await;
+    }
+
+    /// All that a pool does beside its jobs.
+    async fn keep_up(&self, epoch: String) {
+        let post = Post(self);
+        tokio::join!(
+            self.keep_beating(epoch),
+            self.keep_counting(),
+            self.keep_watching(),
+            self.keep_recalling(),
+            self.keep_review(),
+            self.ledger.upkeep(),
+            join_all(self.attendants.iter().map(|attendant| Arc::clone(attendant).attend(&post))),
+        );
     }
 
     /// Apart from the heartbeat, which must not wait for the broker.

@@ -48,7 +48,8 @@ impl Tuning {
     /// Names the report on this shadow. Another model on either side starts a new one.
     pub fn shadow_report(&self, queue: &str) -> Option<String> {
         let callers = self.callers.first()?;
-        let models = [callers.usual().callers[0].guarded.model, callers.shadow.as_ref()?.guarded.model];
+        let models =
+            [callers.usual().callers[0].guarded.source.model, callers.shadow.as_ref()?.guarded.source.model];
         Some(format!("{queue}:{}", Digest::of(&[&models[0].0, &models[1].0])))
     }
 }

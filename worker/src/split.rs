@@ -65,7 +65,7 @@ impl Caller {
         splitter: &Splitter,
         answered: &mut Answered,
     ) -> Called {
-        let key = |part: &Part<Json>| Digest::of(&[&self.guarded.model.0, part.job.get().as_bytes()]);
+        let key = |part: &Part<Json>| Digest::of(&[&self.guarded.source.model.0, part.job.get().as_bytes()]);
         let keys: Vec<_> = parts.iter().map(key).collect();
         let open: HashMap<_, _> =
             keys.iter().zip(parts).filter(|(key, _)| !answered.contains_key(key)).collect();

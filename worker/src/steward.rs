@@ -22,9 +22,7 @@ impl RunningPool {
             sleep(BEAT).await;
             self.shadowing.report(&self.backend).await;
             let (tuning, fleet) = (self.tuning.load_full(), self.fleet.load_full());
-            let steward = fleet.iter().max_by_key(|pool| (pool.settings, pool.pool));
-            let acts = steward
-                .is_some_and(|steward| steward.pool == self.id() && steward.settings == tuning.version);
+            let acts = self.is_steward();
             self.follow_rules(&tuning, &fleet, &mut triggers, acts).await;
             let case = case_against_rollout(&tuning, &fleet).filter(|_| acts);
             beats_worse = if case.is_some() { beats_worse + 1 } else { 0 };
@@ -34,6 +32,12 @@ impl RunningPool {
                 self.change(Edit::Set(setting), &why).await;
             }
         }
+    }
+
+    /// Whether this is the one pool of its queue that acts for all.
+    pub fn is_steward(&self) -> bool {
+        let steward = self.fleet.load().iter().map(|pool| (pool.settings, pool.pool)).max();
+        steward == Some((self.tuning.load().version, self.id()))
     }
 
     async fn follow_rules(

@@ -9,6 +9,7 @@ use crate::{
 use backstop_job::{
     Digest, Error, Header, Level, OverLimit, ProviderSettings, QueueSettings, Result, did_you_mean,
 };
+use backstop_ledger::Source;
 use std::{collections::BTreeMap, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
@@ -112,8 +113,12 @@ impl Tuning {
                     provider: (provider.is_some() || name != pool.ledger.queue()).then(|| name.into()),
                 },
                 provider: Arc::clone(guards),
-                // Providers in code differ only by their names.
-                model: Digest::of(&[&own.identity().0, own.kind.map_or(name, |_| "").as_bytes()]),
+                source: Source {
+                    // Providers in code differ only by their names.
+                    model: Digest::of(&[&own.identity().0, own.kind.map_or(name, |_| "").as_bytes()]),
+                    provider: name.into(),
+                    version: own.version.clone().or_else(|| own.model.clone()),
+                },
                 calls: calls.clone(),
                 terms: if is_shadow {
                     Terms { over_limit: OverLimit::Degrade, over_limit_after: Default::default(), ..terms }
@@ -152,6 +157,15 @@ impl Tuning {
     pub fn terms(&self) -> Terms {
         let QueueSettings { over_limit, over_limit_after, patience, timeout, .. } = self.settings;
         Terms { over_limit, over_limit_after, patience, timeout, outdated: self.outdated.clone() }
+    }
+
+    /// The identities of the queue's own provider and the rollout's: those whose verdicts are the standard.
+    pub fn standard(&self) -> Vec<Digest> {
+        let callers = &self.callers[0];
+        callers.all[..=usize::from(callers.has_rollout)]
+            .iter()
+            .map(|caller| caller.guarded.source.model)
+            .collect()
     }
 
     pub fn has_rollout(&self) -> bool {

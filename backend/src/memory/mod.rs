@@ -1,8 +1,8 @@
 //! The backend that needs no server. It keeps the same contract, on tokio's clock.
 
 mod broker;
-mod cache;
 mod limits;
+mod pile;
 mod shelf;
 mod store;
 

@@ -1,8 +1,5 @@
-use crate::{
-    Entry, EntryWrite, Position, Tally,
-    store::{PAGE_BYTES, PAGE_ENTRIES},
-};
-use backstop_job::{JobId, Timestamp};
+use crate::{Entry, EntryWrite, Position, Set, Tally, store::PAGE_BYTES};
+use backstop_job::{Digest, JobId, Timestamp};
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     ops::Bound,
@@ -15,6 +12,8 @@ pub(super) struct ShelfIndex {
     order: BTreeSet<Position>,
     retired: HashMap<JobId, Timestamp>,
     in_room: HashSet<JobId>,
+    groups: BTreeSet<([u8; 16], JobId)>,
+    group_of: HashMap<JobId, Digest>,
     payload_bytes: u64,
 }
 
@@ -44,6 +43,7 @@ impl ShelfIndex {
             self.payload_bytes -= payload_size(old);
             old.content.iter().for_each(|content| _ = self.order.remove(&(content.at, entry.id)));
             self.in_room.remove(&entry.id);
+            self.group_of.remove(&entry.id).inspect(|group| _ = self.groups.remove(&(group.0, entry.id)));
             self.retired.remove(&entry.id);
         }
         let fits = self.payload_bytes + payload_size(&entry) <= write.budget;
@@ -52,6 +52,8 @@ impl ShelfIndex {
                 content.payload.take_if(|_| !fits);
                 self.order.insert((content.at, entry.id));
                 self.in_room.extend(write.room.map(|_| entry.id));
+                self.groups.extend(write.group.map(|group| (group.0, entry.id)));
+                self.group_of.extend(write.group.map(|group| (entry.id, group)));
             }
             None => _ = self.retired.insert(entry.id, now),
         }
@@ -63,10 +65,10 @@ impl ShelfIndex {
         self.entries.get(id).cloned()
     }
 
-    pub fn page(&self, after: Option<Position>, until: Timestamp) -> Vec<Entry> {
+    pub fn page(&self, after: Option<Position>, until: Timestamp, most: usize) -> Vec<Entry> {
         let positions = self.order.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut bytes = 0;
-        (positions.take_while(|(at, _)| *at <= until).take(PAGE_ENTRIES))
+        (positions.take_while(|(at, _)| *at <= until).take(most))
             .map(|(_, id)| self.entries[id].clone())
             .take_while(|entry| {
                 let is_open = bytes <= PAGE_BYTES as u64;
@@ -74,6 +76,16 @@ impl ShelfIndex {
                 is_open
             })
             .collect()
+    }
+
+    pub fn members(&self, set: Set, most: usize) -> Vec<JobId> {
+        match set {
+            Set::InRoom => fastrand::choose_multiple(self.in_room.iter().copied(), most),
+            Set::Group(Digest(group)) => {
+                let members = self.groups.range((group, [0; 16].into())..=(group, [u8::MAX; 16].into()));
+                members.map(|(_, id)| *id).take(most).collect()
+            }
+        }
     }
 
     pub fn tally(&self) -> Tally {

@@ -1,7 +1,7 @@
-use super::{cache::Cache, limits::Limits, shelf::ShelfIndex};
+use super::{limits::Limits, pile::MemoryPile, shelf::ShelfIndex};
 use crate::{
-    Allowance, Change, Entry, Expect, Position, Row, RowWrite, Spent, Stamp, Store, Tally, Written,
-    store::announcements,
+    Allowance, Change, Entry, Expect, Pile, Piled, Position, Row, RowWrite, Set, Spent, Stamp, Store, Tally,
+    Written, store::announcements,
 };
 use async_trait::async_trait;
 use backstop_guards::Pace;
@@ -36,7 +36,7 @@ struct QueueData {
     clear_out_at: usize,
     shelves: HashMap<Shelf, ShelfIndex>,
     counters: HashMap<String, i64>,
-    cache: Cache,
+    piles: HashMap<String, MemoryPile>,
     watchers: Vec<UnboundedSender<Vec<u64>>>,
 }
 
@@ -63,6 +63,10 @@ impl QueueData {
 
     fn shelf(&mut self, shelf: Shelf) -> &mut ShelfIndex {
         self.shelves.entry(shelf).or_default()
+    }
+
+    fn pile(&mut self, pile: &str) -> &mut MemoryPile {
+        self.piles.entry(pile.into()).or_default()
     }
 
     fn apply(&mut self, change: &Change, now: Timestamp) -> Written {
@@ -137,8 +141,13 @@ impl Store for MemoryStore {
         shelf: Shelf,
         after: Option<Position>,
         until: Timestamp,
+        most: usize,
     ) -> Result<Vec<Entry>> {
-        self.with(queue, |data, _| data.shelf(shelf).page(after, until))
+        self.with(queue, |data, _| data.shelf(shelf).page(after, until, most))
+    }
+
+    async fn members(&self, queue: &str, shelf: Shelf, set: Set, most: usize) -> Result<Vec<JobId>> {
+        self.with(queue, |data, _| data.shelf(shelf).members(set, most))
     }
 
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
@@ -182,21 +191,16 @@ impl Store for MemoryStore {
         Ok(self.limits.lock().spend(name, amount, allowances, self.now()))
     }
 
-    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
-        self.with(queue, |data, _| keys.iter().map(|key| data.cache.get(key)).collect())
+    async fn pile_get(&self, queue: &str, pile: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
+        self.with(queue, |data, _| data.pile(pile).get(keys))
     }
 
-    async fn cache_put(
-        &self,
-        queue: &str,
-        values: &[(Digest, Bytes)],
-        max_age: Duration,
-        budget: u64,
-    ) -> Result<()> {
-        self.with(queue, |data, now| {
-            values.iter().for_each(|(key, value)| data.cache.put(*key, value.clone(), now));
-            data.cache.trim(max_age, budget, now);
-        })
+    async fn pile_put(&self, queue: &str, pile: Pile, values: &[(Digest, Bytes)]) -> Result<()> {
+        self.with(queue, |data, now| data.pile(pile.name).put(values, pile, now))
+    }
+
+    async fn pile_page(&self, queue: &str, pile: &str, after: u64) -> Result<Vec<Piled>> {
+        self.with(queue, |data, _| data.pile(pile).page(after))
     }
 
     async fn epoch(&self) -> Result<String> {

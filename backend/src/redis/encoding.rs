@@ -59,7 +59,7 @@ pub(super) fn write_command(script: &str, keys: &Keys, changes: &[Change]) -> Cm
     command
 }
 
-fn entry_arguments(command: &mut Cmd, EntryWrite { shelf, entry, budget, room }: &EntryWrite) {
+fn entry_arguments(command: &mut Cmd, EntryWrite { shelf, entry, budget, room, group }: &EntryWrite) {
     let mut encoded = format!("{:0STEP_DIGITS$}", entry.step).into_bytes();
     if let Some(content) = &entry.content {
         encoded.extend(encode_time(content.at).bytes());
@@ -70,6 +70,7 @@ fn entry_arguments(command: &mut Cmd, EntryWrite { shelf, entry, budget, room }:
     command.arg(entry.id.to_string()).arg(encoded).arg(payload.unwrap_or_default());
     number_or_blank(command, payload.map(|_| *budget));
     number_or_blank(command, *room);
+    command.arg(group.map(|group| group.to_string()).unwrap_or_default());
 }
 
 fn number_or_blank(command: &mut Cmd, number: Option<u64>) {
@@ -81,6 +82,10 @@ fn number_or_blank(command: &mut Cmd, number: Option<u64>) {
 
 pub(super) fn encode_time(time: Timestamp) -> String {
     format!("{:0TIME_DIGITS$}", time.min(Timestamp::MAX).0)
+}
+
+pub(super) fn decode_id(id: &str) -> Result<JobId> {
+    id.parse().map_err(|_| Error::Unreadable(format!("Redis holds a damaged job id, {id:?}")))
 }
 
 pub(super) fn decode_row(encoded: Vec<u8>) -> Option<Row> {

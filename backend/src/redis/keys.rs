@@ -32,12 +32,12 @@ impl Keys {
     }
 
     /// In the order that the scripts' `shelf_at` reads them.
-    pub fn shelf(&self, shelf: Shelf) -> [String; 6] {
-        ["entries", "payloads", "payload_bytes", "order", "retired", "in_room"]
+    pub fn shelf(&self, shelf: Shelf) -> [String; 8] {
+        ["entries", "payloads", "payload_bytes", "order", "retired", "in_room", "groups", "group_of"]
             .map(|part| format!("{}{shelf}:{part}", self.prefix))
     }
 
-    pub fn cache(&self) -> [String; 3] {
-        ["cache:values", "cache:ages", "cache:size"].map(|name| self.named(name))
+    pub fn pile(&self, pile: &str) -> [String; 3] {
+        ["values", "places", "size"].map(|part| format!("{}{pile}:{part}", self.prefix))
     }
 }

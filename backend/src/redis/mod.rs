@@ -5,14 +5,14 @@ mod keys;
 mod link;
 
 use crate::{
-    Allowance, Change, Entry, Position, Row, Spent, Store, Tally, Written,
-    store::{PAGE_BYTES, PAGE_ENTRIES},
+    Allowance, Change, Entry, Pile, Piled, Position, Row, Set, Spent, Store, Tally, Written,
+    store::{PAGE_BYTES, PAGE_VALUES},
 };
 use async_trait::async_trait;
 use backstop_guards::Pace;
-use backstop_job::{Digest, Error, JobId, Result, Shelf, Timestamp};
+use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
-use encoding::{decode_entry, decode_row, encode_time, next_script, write_command};
+use encoding::{decode_entry, decode_id, decode_row, encode_time, next_script, write_command};
 use futures::{StreamExt, stream::BoxStream};
 use keys::Keys;
 use link::Link;
@@ -37,7 +37,8 @@ static ROSTER: LazyLock<Script> = script!("scripts/roster.lua");
 static PACE: LazyLock<Script> = script!("scripts/pace.lua");
 static LINE_UP: LazyLock<Script> = script!("scripts/line_up.lua");
 static SPEND: LazyLock<Script> = script!("scripts/spend.lua");
-static CACHE_PUT: LazyLock<Script> = script!("scripts/cache_put.lua");
+static PILE_PUT: LazyLock<Script> = script!("scripts/pile_put.lua");
+static PILE_PAGE: LazyLock<Script> = script!("scripts/pile_page.lua");
 
 type Blobs = Vec<Option<Vec<u8>>>;
 
@@ -134,23 +135,33 @@ impl Store for RedisStore {
         shelf: Shelf,
         after: Option<Position>,
         until: Timestamp,
+        most: usize,
     ) -> Result<Vec<Entry>> {
         let from = after.map_or("-".into(), |(at, id)| format!("({}{id}", encode_time(at)));
         let mut call = PAGE.key(&self.keys(queue).shelf(shelf));
         // A tilde sorts after every id.
-        call.arg(from).arg(format!("[{}~", encode_time(until))).arg(PAGE_ENTRIES).arg(PAGE_BYTES);
+        call.arg(from).arg(format!("[{}~", encode_time(until))).arg(most).arg(PAGE_BYTES);
         let page: Vec<(String, Vec<u8>, Option<Vec<u8>>)> =
             self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
-        let entry = |(id, entry, payload): (String, _, _)| {
-            let id =
-                id.parse().map_err(|_| Error::Unreadable(format!("Redis holds a damaged job id, {id:?}")))?;
-            decode_entry(id, entry, payload)
+        page.into_iter().map(|(id, entry, payload)| decode_entry(decode_id(&id)?, entry, payload)).collect()
+    }
+
+    async fn members(&self, queue: &str, shelf: Shelf, set: Set, most: usize) -> Result<Vec<JobId>> {
+        let [.., in_room, groups, _] = self.keys(queue).shelf(shelf);
+        let (group, mut get) = match set {
+            Set::InRoom => (String::new(), cmd("SRANDMEMBER").arg(in_room).clone()),
+            Set::Group(group) => {
+                let range = [&format!("[{group}"), &format!("[{group}~"), "BYLEX", "LIMIT", "0"];
+                (group.to_string(), cmd("ZRANGE").arg(groups).arg(&range).clone())
+            }
         };
-        page.into_iter().map(entry).collect()
+        get.arg(most);
+        let members: Vec<String> = self.link.pooled(async move |redis| get.query_async(redis).await).await?;
+        members.iter().map(|member| decode_id(member.strip_prefix(&group).unwrap_or_default())).collect()
     }
 
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
-        let [_, _, _, order, retired, _] = self.keys(queue).shelf(shelf);
+        let [_, _, _, order, retired, ..] = self.keys(queue).shelf(shelf);
         let mut count = redis::pipe();
         count.zcard(order).zcard(retired);
         let (parked, retired) = self.link.pooled(async move |redis| count.query_async(redis).await).await?;
@@ -214,24 +225,29 @@ impl Store for RedisStore {
         Ok(Spent { granted, totals })
     }
 
-    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
-        let ([values, ..], mut get) = (self.keys(queue).cache(), cmd("HMGET"));
-        get.arg(values).arg(keys.iter().map(Digest::to_string).collect::<Vec<_>>());
+    async fn pile_get(&self, queue: &str, pile: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
+        let ([values, ..], mut get) = (self.keys(queue).pile(pile), cmd("HMGET"));
+        get.arg(values).arg(keys.iter().map(|key| &key.0[..]).collect::<Vec<_>>());
         let values: Blobs = self.link.hot(async move |redis| get.query_async(redis).await).await?;
         Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
     }
 
-    async fn cache_put(
-        &self,
-        queue: &str,
-        values: &[(Digest, Bytes)],
-        max_age: Duration,
-        budget: u64,
-    ) -> Result<()> {
-        let mut call = CACHE_PUT.key(&self.keys(queue).cache());
-        call.arg(max_age.as_millis() as u64).arg(budget);
-        values.iter().for_each(|(key, value)| _ = call.arg(key.to_string()).arg(&value[..]));
+    async fn pile_put(&self, queue: &str, pile: Pile, values: &[(Digest, Bytes)]) -> Result<()> {
+        let mut call = PILE_PUT.key(&self.keys(queue).pile(pile.name));
+        call.arg(pile.max_age.as_millis() as u64).arg(pile.budget);
+        values.iter().for_each(|(key, value)| _ = call.arg(&key.0[..]).arg(&value[..]));
         self.link.hot(async move |redis| call.invoke_async(redis).await).await
+    }
+
+    async fn pile_page(&self, queue: &str, pile: &str, after: u64) -> Result<Vec<Piled>> {
+        let mut call = PILE_PAGE.key(&self.keys(queue).pile(pile));
+        call.arg(after).arg(PAGE_VALUES).arg(PAGE_BYTES);
+        let page: Vec<(u64, [u8; 16], Vec<u8>)> =
+            self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
+        Ok(page
+            .into_iter()
+            .map(|(place, key, value)| Piled { place, key: Digest(key), value: value.into() })
+            .collect())
     }
 
     async fn epoch(&self) -> Result<String> {

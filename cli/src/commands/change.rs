@@ -21,13 +21,17 @@ pub struct Change {
     json: bool,
 }
 
+/// Who acts, unless they say.
+pub fn you() -> String {
+    [whoami::username(), whoami::hostname()].map(Result::unwrap_or_default).join("@")
+}
+
 impl Change {
     pub async fn make(&self, edit: Edit, deployment: &Deployment) -> Result<()> {
         self.report(deployment.admin(&deployment.servers()?).change(&edit, &self.author()).await?)
     }
 
     pub fn author(&self) -> Author {
-        let you = || [whoami::username(), whoami::hostname()].map(Result::unwrap_or_default).join("@");
         Author { by: self.by.clone().unwrap_or_else(you), why: self.why.clone() }
     }
 

@@ -1,12 +1,14 @@
-use super::lookup::{Look, find_one};
+use super::lookup::{List, Show, find_one};
 use crate::{Exit, deployment::Deployment, output};
 use anyhow::Result;
 use backstop_job::Shelf;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    #[command(flatten)]
-    Look(Look),
+    /// List them, oldest first
+    List(List),
+    /// Show one, with its payload and each attempt's error
+    Show(Show),
     /// Send dead letters round again, with fresh attempts
     Replay {
         /// Their job ids, keys or rows' ids
@@ -22,7 +24,10 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
     let admin = deployment.admin(&deployment.servers()?);
     let queues = deployment.queues(&admin).await?;
     match command {
-        Command::Look(look) => look.run(&admin, &queues, Shelf::Dead).await?,
+        Command::List(list) => list.run(&admin, &queues, Shelf::Dead).await?,
+        Command::Show(Show { job, view }) => {
+            view.show(&find_one(&admin, &queues, Shelf::Dead, &job).await?, &admin, deployment).await?
+        }
         Command::Replay { jobs, all } => {
             // Every name is checked before any job is sent.
             let (mut items, mut replayed) = (Vec::new(), 0);

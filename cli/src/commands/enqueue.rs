@@ -1,3 +1,4 @@
+use super::word;
 use crate::{
     Exit,
     deployment::Deployment,
@@ -25,14 +26,17 @@ pub struct Urgency {
     /// Also run again those that are waiting, in review or only provisionally answered
     #[arg(long)]
     again: bool,
-    /// Low-priority jobs are set aside while the queue sheds work
-    #[arg(long, value_parser = ["normal", "low"], default_value = "normal")]
-    priority: String,
+    /// Review goes by priority: high, normal or low. Low is also set aside while the queue sheds work
+    #[arg(long, value_parser = word::<Priority>, default_value = "normal")]
+    priority: Priority,
+    /// Send them to review for this reason, whatever their verdicts
+    #[arg(long, value_name = "REASON", conflicts_with = "again")]
+    appeal: Option<String>,
 }
 
 impl Urgency {
     pub fn of<J: Job>(&self, job: Enqueue<J>) -> Enqueue<J> {
-        let job = job.priority(if self.priority == "low" { Priority::Low } else { Priority::Normal });
+        let job = self.appeal.iter().fold(job.priority(self.priority), Enqueue::appeal);
         if self.again { job.again() } else { job }
     }
 }
@@ -42,11 +46,13 @@ pub async fn run(Arguments { urgency, source }: Arguments, deployment: &Deployme
     let mut rows = source.open(None)?.in_background();
     let bar = output::progress("enqueueing", &source);
     let (mut bad_rows, mut confirmed, mut duplicates) = (BadRows::default(), 0, 0);
-    let chunks = stream::poll_fn(|context| rows.poll_recv(context)).ready_chunks(CHUNK).map(async |chunk| {
-        let jobs = chunk.iter().flatten().flatten().map(|row| row.job(producer, deployment.queue()));
-        let jobs = jobs.map(|job| urgency.of(job));
-        (enqueue_each(producer, jobs).await, chunk)
-    });
+    let chunks = stream::poll_fn(|context| rows.poll_recv(context)).ready_chunks(source.at_once(CHUNK)).map(
+        async |chunk| {
+            let jobs = chunk.iter().flatten().flatten().map(|row| row.job(producer, deployment.queue()));
+            let jobs = jobs.map(|job| urgency.of(job));
+            (enqueue_each(producer, jobs).await, chunk)
+        },
+    );
     let mut chunks = chunks.buffered(CHUNKS_IN_FLIGHT);
     while let Some((results, chunk)) = chunks.next().await {
         let mut results = results.into_iter();

@@ -1,34 +1,82 @@
 //! What `dead` and `review` share.
 
-use crate::{invalid, output};
+use super::{picture, word};
+use crate::{deployment::Deployment, invalid, output};
 use anyhow::Result;
-use backstop_admin::{Admin, Item};
-use backstop_job::Shelf;
+use backstop_admin::{Admin, Filter, Item};
+use backstop_job::{Cause, Job, Priority, Shelf};
+use backstop_moderation::Moderate;
+use std::path::PathBuf;
 
-#[derive(clap::Subcommand)]
-pub enum Look {
-    /// List them, oldest first
-    List {
-        /// Print a line of JSON for each
-        #[arg(long)]
-        json: bool,
-    },
-    /// Show one, with its payload and each attempt's error
-    Show {
-        /// Its job id, its key or its row's id
-        job: String,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// Only this customer's
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Only those there for this cause, such as outage, declined, appeal or escalated
+    #[arg(long, value_parser = word::<Cause>)]
+    cause: Option<Cause>,
+    /// Only those of this priority: high, normal or low
+    #[arg(long, value_parser = word::<Priority>)]
+    priority: Option<Priority>,
+    /// Only jobs of this kind
+    #[arg(long)]
+    kind: Option<String>,
 }
 
-impl Look {
+impl From<Filters> for Filter {
+    fn from(Filters { tenant, cause, priority, kind }: Filters) -> Self {
+        Self { tenant, cause, priority, kind }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Print a line of JSON for each
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl List {
     pub async fn run(self, admin: &Admin, queues: &[String], shelf: Shelf) -> Result<()> {
-        match self {
-            Self::List { json } => output::list_items(admin, queues, shelf, json).await,
-            Self::Show { job, json } => output::show_item(&find_one(admin, queues, shelf, &job).await?, json),
+        output::list_items(admin, queues, shelf, &self.filters.into(), self.json).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// Its job id, its key or its row's id
+    pub job: String,
+    #[command(flatten)]
+    pub view: View,
+}
+
+#[derive(clap::Args)]
+pub struct View {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Draw its picture in the terminal
+    #[arg(long, conflicts_with = "json")]
+    draw: bool,
+    /// Save its picture to this file
+    #[arg(long, value_name = "FILE")]
+    save_image: Option<PathBuf>,
+}
+
+impl View {
+    pub async fn show(&self, item: &Item, admin: &Admin, deployment: &Deployment) -> Result<()> {
+        let (kind, is_in_review) = (&item.parked.job.kind, item.parked.cause.shelf() == Shelf::Review);
+        let wants_shape = is_in_review && kind != Moderate::KIND;
+        let shape = if wants_shape { admin.decision_shape(&item.queue, kind).await? } else { None };
+        output::show_item(item, shape, self.json)?;
+        if self.draw || self.save_image.is_some() {
+            picture::show(item, deployment, self.draw, self.save_image.as_deref()).await?;
         }
+        Ok(())
     }
 }
 

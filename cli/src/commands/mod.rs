@@ -5,9 +5,11 @@ mod change;
 mod config;
 mod dead;
 mod enqueue;
+mod forget;
 mod lookup;
 mod model;
 mod moderate;
+mod picture;
 mod results;
 mod review;
 mod status;
@@ -35,19 +37,25 @@ pub enum Command {
     /// List, show and replay dead letters
     #[command(subcommand)]
     Dead(dead::Command),
-    /// List, show and decide the jobs in review
-    #[command(subcommand)]
-    Review(review::Command),
+    /// Work the review queue: take the next item, and decide, skip, escalate or undo
+    Review(review::Arguments),
     /// Check the settings file, and change settings while workers run
     #[command(subcommand)]
     Config(config::Command),
     #[command(flatten)]
     Switches(switches::Command),
-    /// Train and try the tiny local model
+    /// See what an outage would look like, and train, try, pin and export the tiny local model
     #[command(subcommand)]
     Model(model::Command),
+    /// Forget what a provider or a stretch of time put in the cache and taught the model
+    Forget(forget::Arguments),
     /// Time enqueueing and draining no-op jobs, on a queue of their own
     Bench(bench::Arguments),
+}
+
+/// Reads a word such as a priority or a cause, as JSON has it.
+fn word<T: serde::de::DeserializeOwned>(word: &str) -> serde_json::Result<T> {
+    serde_json::from_value(word.to_lowercase().into())
 }
 
 impl Command {
@@ -67,8 +75,9 @@ impl Command {
             Self::Worker => worker::run(deployment).await,
             Self::Status(arguments) => status::run(arguments, deployment).await,
             Self::Dead(command) => dead::run(command, deployment).await,
-            Self::Review(command) => review::run(command, deployment).await,
-            Self::Model(command) => model::run(command),
+            Self::Review(arguments) => review::run(arguments, deployment).await,
+            Self::Model(command) => model::run(command, deployment).await,
+            Self::Forget(arguments) => forget::run(arguments, deployment).await,
             Self::Bench(arguments) => bench::run(arguments, deployment).await,
         }
     }

@@ -15,6 +15,7 @@ use std::{cell::Cell, time::Duration};
 use tokio::time::{Instant, sleep};
 
 const ROWS_IN_FLIGHT: usize = 2048;
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// Workers report what they hold once a second, so one look at an empty queue proves nothing.
 const IDLE_AFTER: Duration = Duration::from_secs(2);
 
@@ -26,22 +27,30 @@ pub struct Arguments {
     /// Wait up to this long, such as 30s, while any row is queued, running or waiting
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
+    /// Also wait for the re-checks of provisional answers
+    #[arg(long = "final", requires = "wait")]
+    is_final: bool,
     #[command(flatten)]
     source: Source,
 }
 
-pub async fn run(Arguments { json, wait, source }: Arguments, deployment: &Deployment) -> Result<Exit> {
+pub async fn run(
+    Arguments { json, wait, is_final, source }: Arguments,
+    deployment: &Deployment,
+) -> Result<Exit> {
     let (backend, queues) = (deployment.servers()?, [deployment.queue().to_owned()]);
     let (producer, admin) = (deployment.producer(&backend), deployment.admin(&backend));
     let mut rows = source.open(None)?.in_background();
-    let deadline = deadline(wait);
+    let (deadline, in_flight) = (deadline(wait), source.at_once(ROWS_IN_FLIGHT));
     // Also brings back the records of parked jobs after a wipe.
     admin.status_of(&queues).await?;
 
     let is_idle = Cell::new(false);
     let outcomes = stream::poll_fn(|context| rows.poll_recv(context)).map(async |row| {
         let outcome = match &row {
-            Ok(Ok(row)) => Some(outcome(row.job(&producer, &queues[0]).ticket(), deadline, &is_idle).await),
+            Ok(Ok(row)) => {
+                Some(outcome(row.job(&producer, &queues[0]).ticket(), deadline, is_final, &is_idle).await)
+            }
             _ => None,
         };
         (row, outcome)
@@ -49,7 +58,7 @@ pub async fn run(Arguments { json, wait, source }: Arguments, deployment: &Deplo
     let print = async {
         let (mut printer, mut summary, mut bad_rows) =
             (OutcomePrinter::new(json), Summary::default(), BadRows::default());
-        let mut chunks = outcomes.buffered(ROWS_IN_FLIGHT).ready_chunks(ROWS_IN_FLIGHT);
+        let mut chunks = outcomes.buffered(in_flight).ready_chunks(in_flight);
         while let Some(chunk) = chunks.next().await {
             let mut finished = Vec::new();
             for (row, outcome) in chunk {
@@ -79,6 +88,7 @@ pub async fn run(Arguments { json, wait, source }: Arguments, deployment: &Deplo
 async fn outcome(
     ticket: backstop_job::Result<Ticket<Moderate>>,
     deadline: Option<Instant>,
+    is_final: bool,
     is_idle: &Cell<bool>,
 ) -> backstop_job::Result<Outcome<Verdict>> {
     let ticket = ticket?;
@@ -87,13 +97,19 @@ async fn outcome(
         State::Unknown => is_idle.get(),
         _ => true,
     };
-    outcome_by(&ticket, deadline, is_settled).await
+    loop {
+        let outcome = outcome_by(&ticket, deadline, is_settled).await?;
+        if !(is_final && outcome.provisional && Some(Instant::now()) < deadline) {
+            return Ok(outcome);
+        }
+        sleep(LOOK_AGAIN).await;
+    }
 }
 
 async fn watch_for_work(admin: &Admin, queues: &[String], is_idle: &Cell<bool>) {
     let mut last_busy = Instant::now();
     loop {
-        sleep(Duration::from_millis(500)).await;
+        sleep(LOOK_AGAIN).await;
         if !admin.status_of(queues).await.is_ok_and(|status| !status.queues[0].has_work()) {
             last_busy = Instant::now();
         }

@@ -32,7 +32,8 @@ impl Wiring {
         let (own, kinds) = (settings.queue(queue, QueueSettings::default())?, kinds(settings, queue)?);
         let moderates = queue == Moderate::QUEUE
             || !own.rules.is_empty()
-            || own.local_model.is_some()
+            || own.local_model != Default::default()
+            || own.images.is_some()
             || !own.policy.is_empty();
         if moderates || kinds.is_empty() || kinds.iter().any(|kind| *kind != Some(ProviderKind::Http)) {
             return Moderator::new(settings, queue).map(Box::new).map(Self::Moderation);

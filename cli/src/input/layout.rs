@@ -4,7 +4,7 @@ use super::{
     Format, Source,
     lines::{Line, Lines},
     records::{Fields, NO_SEPARATOR, split},
-    row::Cells,
+    row::{COLUMNS, Cells},
 };
 use anyhow::{Result, bail};
 use serde_json::{Map, value::RawValue};
@@ -15,8 +15,8 @@ const HEADER_LINES: usize = 20;
 const SEPARATORS: [char; 4] = [',', '\t', ';', '|'];
 
 pub(super) enum Layout {
-    Table { separator: char, header: Vec<String>, columns: [Option<usize>; 5] },
-    JsonLines { names: [Option<String>; 5] },
+    Table { separator: char, header: Vec<String>, columns: [Option<usize>; COLUMNS] },
+    JsonLines { names: [Option<String>; COLUMNS] },
     Plain,
 }
 
@@ -84,10 +84,11 @@ impl Layout {
     pub fn find(source: &Source, label: Option<&str>, lines: &mut Lines) -> Result<Self> {
         let flags = [&source.text_column, &source.id_column, &source.tenant_column, &source.subject_column]
             .map(Option::as_deref);
-        let required = [flags[0], flags[1], flags[2], flags[3], label];
-        let defaults = [Some("text"), Some("id"), Some("tenant"), Some("subject"), None];
-        let names: [_; 5] = std::array::from_fn(|index| required[index].or(defaults[index]));
-        let text_column = flags[0].unwrap_or("text");
+        let required = [flags[0], flags[1], flags[2], flags[3], label, source.image_column.as_deref()];
+        let defaults = [Some("text"), Some("id"), Some("tenant"), Some("subject"), None, None];
+        let names: [_; COLUMNS] = std::array::from_fn(|index| required[index].or(defaults[index]));
+        // Rows with images need no text, so their header is found by that column.
+        let text_column = flags[0].or(source.image_column.as_deref()).unwrap_or("text");
 
         let top = lines.peek_filled(HEADER_LINES)?;
         let Some(first) = top.first() else { return Ok(Self::Plain) };
@@ -106,16 +107,19 @@ impl Layout {
             (Format::Csv, None) => {
                 let shown: String =
                     first.text.clone().unwrap_or_else(|problem| problem).chars().take(120).collect();
-                bail!(
-                    "no column is named {text_column:?}; name it with --text-column, or use --format lines. Line {}: {shown}",
-                    first.number
-                )
+                let remedy = if names[0] == Some(text_column) {
+                    "; name it with --text-column, or use --format lines"
+                } else {
+                    ""
+                };
+                bail!("no column is named {text_column:?}{remedy}. Line {}: {shown}", first.number)
             }
             (Format::Jsonl, _) if is_one_json_value(&top) => {
                 bail!("it is one JSON value; JSON Lines has an object on each line (try `jq -c '.[]'`)")
             }
             (Format::Jsonl, _) => Self::JsonLines { names: names.map(|name| name.map(String::from)) },
             (Format::Lines, _) if label.is_some() => bail!("plain lines have no labels"),
+            (Format::Lines, _) if source.image_column.is_some() => bail!("plain lines have no images"),
             (Format::Lines, _) => Self::Plain,
         })
     }
@@ -123,10 +127,10 @@ impl Layout {
     fn table(
         separator: char,
         header: Vec<String>,
-        names: [Option<&str>; 5],
-        required: [Option<&str>; 5],
+        names: [Option<&str>; COLUMNS],
+        required: [Option<&str>; COLUMNS],
     ) -> Result<Self> {
-        let mut columns = [None; 5];
+        let mut columns = [None; COLUMNS];
         for (index, name) in names.into_iter().enumerate() {
             let Some(name) = name else { continue };
             let mut found = (0..header.len()).filter(|column| same_name(&header[*column], name));
@@ -145,7 +149,7 @@ impl Layout {
         while let Some(Line { number, text }) = lines.next_filled()? {
             let cells = match (self, text) {
                 (_, Err(problem)) => Err(problem),
-                (Self::Plain, Ok(text)) => Ok([Some(text), None, None, None, None]),
+                (Self::Plain, Ok(text)) => Ok([Some(text), None, None, None, None, None]),
                 (Self::JsonLines { names }, Ok(text)) => json_cells(&text, names),
                 (Self::Table { separator, header, columns }, Ok(text)) => {
                     match split(&text, *separator, lines)? {
@@ -161,7 +165,7 @@ impl Layout {
     }
 }
 
-fn table_cells(fields: Fields, width: usize, columns: &[Option<usize>; 5]) -> Result<Cells, String> {
+fn table_cells(fields: Fields, width: usize, columns: &[Option<usize>; COLUMNS]) -> Result<Cells, String> {
     let fields = fields?;
     // Part of the text may be in the extra fields, and would go unread.
     if fields.iter().skip(width).any(|field| !field.trim().is_empty()) {
@@ -173,7 +177,7 @@ fn table_cells(fields: Fields, width: usize, columns: &[Option<usize>; 5]) -> Re
     Ok(columns.map(|column| fields.get(column?).cloned()))
 }
 
-fn json_cells(line: &str, names: &[Option<String>; 5]) -> Result<Cells, String> {
+fn json_cells(line: &str, names: &[Option<String>; COLUMNS]) -> Result<Cells, String> {
     // Raw values, so that an id of twenty digits keeps them all.
     let object: BTreeMap<String, &RawValue> = serde_json::from_str(line)
         .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;

@@ -23,6 +23,8 @@ use tokio::sync::mpsc;
 
 /// Rows that are read ahead of their use.
 const READ_AHEAD: usize = 1024;
+/// Rows that may each hold megabytes.
+const IMAGES_AT_ONCE: usize = 16;
 /// Past this many, bad rows are only counted.
 const BAD_ROWS_SHOWN: u64 = 1000;
 
@@ -45,6 +47,9 @@ pub struct Source {
     /// The column that names the end user [default: subject, if present]
     #[arg(long, value_name = "NAME", visible_alias = "subject")]
     subject_column: Option<String>,
+    /// The column that holds an image: a URL, or a path from this file's folder
+    #[arg(long, value_name = "NAME", visible_alias = "image")]
+    image_column: Option<String>,
     /// The kind of file, where its name and first line do not show it
     #[arg(long)]
     format: Option<Format>,
@@ -81,12 +86,19 @@ pub struct Rows {
     layout: Layout,
     count: u64,
     name: String,
+    folder: PathBuf,
+    read_ahead: usize,
 }
 
 impl Source {
     /// Opens the file and finds its columns. `label` names one more that it must have.
     pub fn open(&self, label: Option<&str>) -> Result<Rows> {
         self.read(bytes_of(&self.file)?, label)
+    }
+
+    /// How many rows to hold at once, of a stage that would hold this many texts.
+    pub fn at_once(&self, texts: usize) -> usize {
+        if self.image_column.is_some() { IMAGES_AT_ONCE } else { texts }
     }
 
     /// Whether writing to `path` would destroy this file.
@@ -98,7 +110,8 @@ impl Source {
         let (mut lines, name) = (lines_of(bytes, self.encoding), self.file.display().to_string());
         let layout =
             Layout::find(self, label, &mut lines).map_err(|error| invalid(format!("{name}: {error}")))?;
-        Ok(Rows { lines, layout, count: 0, name })
+        let folder = self.file.parent().unwrap_or(Path::new("")).into();
+        Ok(Rows { lines, layout, count: 0, name, folder, read_ahead: self.at_once(READ_AHEAD) })
     }
 }
 
@@ -139,7 +152,7 @@ impl Iterator for Rows {
             Err(error) => return Some(Err(invalid(format!("{}: {error}", self.name)))),
         };
         self.count += 1;
-        let row = cells.and_then(|cells| Row::new(line, self.count, cells));
+        let row = cells.and_then(|cells| Row::new(line, self.count, cells, &self.folder));
         Some(Ok(row.map_err(|problem| BadRow { line, problem })))
     }
 }
@@ -147,7 +160,7 @@ impl Iterator for Rows {
 impl Rows {
     /// Reads on a thread of its own, a bounded way ahead.
     pub fn in_background(self) -> mpsc::Receiver<Result<Result<Row, BadRow>>> {
-        let (sender, rows) = mpsc::channel(READ_AHEAD);
+        let (sender, rows) = mpsc::channel(self.read_ahead);
         std::thread::spawn(move || {
             for row in self {
                 let is_last = row.is_err();

@@ -1,24 +1,41 @@
 //! Dead letters and review items.
 
-use super::{note, print, print_json, print_table, printable};
+use super::{TABLE_ROWS, note, print, print_json, print_table, printable};
 use anyhow::Result;
-use backstop_admin::{Admin, Item, Payload};
+use backstop_admin::{Admin, Filter, Item, Payload};
 use backstop_job::{Parked, Shelf};
+use backstop_moderation::{Action, Hint};
 use base64::prelude::*;
 use console::truncate_str;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 use std::pin::pin;
 
-/// A table is printed in parts of this many rows, so a long list takes no more memory than a short one.
-const TABLE_ROWS: usize = 1000;
 const CELL_WIDTH: usize = 48;
 
-pub async fn list_items(admin: &Admin, queues: &[String], shelf: Shelf, json: bool) -> Result<()> {
-    let header = ["JOB", "ID", "QUEUE", "SINCE", "CAUSE", "REASON", "PAYLOAD"];
+pub async fn list_items(
+    admin: &Admin,
+    queues: &[String],
+    shelf: Shelf,
+    filter: &Filter,
+    json: bool,
+) -> Result<()> {
+    let print_rows = |rows: &mut Vec<[String; 10]>| match shelf {
+        Shelf::Review => print_table(
+            ["JOB", "ID", "QUEUE", "SINCE", "CAUSE", "REASON", "PRIORITY", "HINT", "CLAIMED BY", "PAYLOAD"],
+            rows.drain(..),
+        ),
+        _ => print_table(
+            ["JOB", "ID", "QUEUE", "SINCE", "CAUSE", "REASON", "PAYLOAD"],
+            rows.drain(..).map(|[job, id, queue, since, cause, reason, .., payload]| {
+                [job, id, queue, since, cause, reason, payload]
+            }),
+        ),
+    };
     let (mut rows, mut is_empty) = (Vec::new(), true);
     for queue in queues {
-        let mut items = pin!(admin.list(queue, shelf));
+        let mut items =
+            pin!(admin.list(queue, shelf).try_filter(|item| std::future::ready(filter.takes(item))));
         while let Some(item) = items.try_next().await? {
             is_empty = false;
             if json {
@@ -27,21 +44,24 @@ pub async fn list_items(admin: &Admin, queues: &[String], shelf: Shelf, json: bo
                 rows.push(as_row(&item));
             }
             if rows.len() == TABLE_ROWS {
-                print_table(header, rows.drain(..))?;
+                print_rows(&mut rows)?;
             }
         }
     }
     if !rows.is_empty() {
-        print_table(header, rows)?;
+        print_rows(&mut rows)?;
     } else if is_empty && !json {
         note(if shelf == Shelf::Dead { "no dead letters" } else { "nothing is in review" });
     }
     Ok(())
 }
 
-pub fn show_item(item: &Item, json: bool) -> Result<()> {
+/// `shape` is that of a decision on it.
+pub fn show_item(item: &Item, shape: Option<Value>, json: bool) -> Result<()> {
     if json {
-        return Ok(print_json(&as_json(item))?);
+        let mut line = as_json(item);
+        shape.into_iter().for_each(|shape| line["decision_shape"] = shape);
+        return Ok(print_json(&line)?);
     }
     let Parked { job, cause, reason, at, worker_version, .. } = &item.parked;
     let fields = [
@@ -52,8 +72,13 @@ pub fn show_item(item: &Item, json: bool) -> Result<()> {
         ("key", Some(job.key.clone())),
         ("tenant", job.tenant.clone()),
         ("subject", job.subject.clone()),
+        ("priority", Some(job.priority.to_string())),
+        ("meta", job.meta.as_ref().map(|meta| meta.get().into())),
         ("since", Some(at.to_string())),
         ("cause", Some(format!("{cause}: {reason}"))),
+        ("hint", hint_text(item)),
+        ("claim", item.desk.holder.as_ref().map(|(by, until)| format!("{by}, until {until}"))),
+        ("decision", shape.map(|shape| shape.to_string())),
         ("worker", Some(worker_version.clone())),
         ("payload", Some(payload_text(&item.payload))),
     ];
@@ -75,7 +100,7 @@ pub fn show_item(item: &Item, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn as_row(item: &Item) -> [String; 7] {
+fn as_row(item: &Item) -> [String; 10] {
     let Parked { job, cause, reason, at, .. } = &item.parked;
     let short = |text: &str| truncate_str(&printable(text), CELL_WIDTH, "…").into_owned();
     let payload = match &item.payload {
@@ -92,13 +117,31 @@ fn as_row(item: &Item) -> [String; 7] {
         at.to_string(),
         cause.to_string(),
         short(reason),
+        job.priority.to_string(),
+        short(&hint_text(item).unwrap_or("-".into())),
+        short(item.desk.holder.as_ref().map_or("-", |(by, _)| by)),
         short(&payload),
     ]
 }
 
+fn hint_text(item: &Item) -> Option<String> {
+    let hint = item.parked.hint.as_ref()?.get();
+    Some(match serde_json::from_str(hint) {
+        Ok(Hint { leans: Action::Block, chance }) => format!("block {:.0}%", 100.0 * chance),
+        Ok(Hint { leans: Action::Allow, chance }) => format!("allow {:.0}%", 100.0 * (1.0 - chance)),
+        Err(_) => hint.into(),
+    })
+}
+
 fn payload_text(payload: &Payload) -> String {
     match payload {
-        Payload::Json(value) => value.to_string(),
+        Payload::Json(value) => {
+            let mut value = value.clone();
+            if let Some(Value::String(bytes)) = value.pointer("/image/base64") {
+                value["image"] = format!("{} KiB", (bytes.len() / 4 * 3).div_ceil(1024)).into();
+            }
+            value.to_string()
+        }
         Payload::Bytes(bytes) => bytes.escape_ascii().to_string(),
         Payload::InBroker => "(held in RabbitMQ; see `show`)".into(),
     }
@@ -117,6 +160,10 @@ fn as_json(item: &Item) -> Value {
         "key": job.key,
         "tenant": job.tenant,
         "subject": job.subject,
+        "priority": job.priority,
+        "meta": job.meta,
+        "hint": item.parked.hint,
+        "claim": item.desk.holder.as_ref().map(|(by, until)| json!({ "by": by, "until": until.to_string() })),
         "state": cause.shelf().state(),
         "cause": cause,
         "reason": reason,

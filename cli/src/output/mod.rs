@@ -1,12 +1,16 @@
 //! What the program prints. Users' text passes through [`printable`] or [`write_json`], so that it
 //! can never steer a terminal.
 
+mod decisions;
 mod item;
+mod model;
 mod outcomes;
 mod status;
 mod summary;
 
+pub use decisions::print_decisions;
 pub use item::{list_items, show_item};
+pub use model::{print_evaluation, print_model_status};
 pub use outcomes::{OutcomeLine, OutcomePrinter};
 pub use status::print_status;
 pub use summary::Summary;
@@ -21,6 +25,8 @@ use std::{
     time::Duration,
 };
 
+/// A table is printed in parts of this many rows, so a long list takes no more memory than a short one.
+const TABLE_ROWS: usize = 1000;
 /// Where there is no terminal to draw a bar on, a line is logged this often.
 const PROGRESS_LINE_GAP: Duration = Duration::from_secs(10);
 
@@ -95,6 +101,10 @@ pub fn print_table<const N: usize>(
 /// As in "1 row" and "1,200 rows".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }
 
 /// A bar over a file's rows, which are counted meanwhile if the file can be read twice.

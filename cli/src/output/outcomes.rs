@@ -1,7 +1,7 @@
 use super::{print, printable, write_json};
 use crate::input::Row;
 use backstop_job::{Outcome, State};
-use backstop_moderation::{Action, Verdict};
+use backstop_moderation::{Action, Image, Verdict};
 use console::{Alignment, Style, Term, pad_str, truncate_str};
 use serde::Serialize;
 use std::io;
@@ -56,7 +56,12 @@ impl OutcomePrinter {
                 None => (outcome.state.to_string(), Style::new().yellow()),
             };
             let served_by = outcome.served_by.map_or("-".into(), |by| by.to_string());
-            self.write_line(&mut out, [&row.id, &action, &served_by, &why(outcome), &row.text], style);
+            let content = match &row.image {
+                Some(Image::Url(url)) => &format!("[{url}] {}", row.text),
+                Some(Image::Base64(_)) => &format!("[image] {}", row.text),
+                None => &row.text,
+            };
+            self.write_line(&mut out, [&row.id, &action, &served_by, &why(outcome), content], style);
         }
         print(&out)
     }

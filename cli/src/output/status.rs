@@ -4,15 +4,24 @@ use std::io;
 
 pub fn print_status(Status { queues, workers, providers, settings, alerts }: Status) -> io::Result<()> {
     let counts = queues.iter().map(|queue| {
-        let counts =
-            [queue.backlog, queue.in_hand, queue.waiting, queue.review, queue.dead, queue.workers as u64];
-        let [backlog, in_hand, waiting, review, dead, workers] = counts.map(|count| count.to_string());
+        let counts = [
+            queue.backlog,
+            queue.in_hand,
+            queue.waiting,
+            queue.rechecks,
+            queue.review,
+            queue.dead,
+            queue.workers as u64,
+        ];
+        let [backlog, in_hand, waiting, rechecks, review, dead, workers] =
+            counts.map(|count| count.to_string());
         [
             queue.name.clone(),
             backlog,
             format!("{:.1}s", queue.oldest_s),
             in_hand,
             waiting,
+            rechecks,
             review,
             dead,
             workers,
@@ -20,7 +29,10 @@ pub fn print_status(Status { queues, workers, providers, settings, alerts }: Sta
         ]
     });
     print_table(
-        ["QUEUE", "BACKLOG", "OLDEST", "IN HAND", "WAITING", "REVIEW", "DEAD", "WORKERS", "LEVEL"],
+        [
+            "QUEUE", "BACKLOG", "OLDEST", "IN HAND", "WAITING", "RE-CHECK", "REVIEW", "DEAD", "WORKERS",
+            "LEVEL",
+        ],
         counts,
     )?;
 
@@ -54,7 +66,7 @@ pub fn print_status(Status { queues, workers, providers, settings, alerts }: Sta
 }
 
 fn trials(queue: &QueueStatus) -> impl Iterator<Item = [String; 4]> {
-    let percent = |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share));
+    let percent = |share: Option<f64>| share.map_or("-".into(), super::percent);
     let latency =
         |millis: Option<[f64; 2]>| millis.map_or("-".into(), |[p50, p99]| format!("{p50:.0}/{p99:.0} ms"));
     let rollout = queue.rollout.as_ref().map(|rollout| {
@@ -79,7 +91,10 @@ fn trials(queue: &QueueStatus) -> impl Iterator<Item = [String; 4]> {
 }
 
 /// A further table, if it has any rows.
-fn section<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
+pub(super) fn section<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
     let mut rows = rows.peekable();
     if rows.peek().is_some() {
         print(b"\n")?;

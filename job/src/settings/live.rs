@@ -13,8 +13,8 @@ use toml::{Table, Value};
 /// In place of a value, it takes the file's away.
 const NONE: &str = "none";
 /// Producers read these too, or workers load them at the start.
-const FIXED_IN_QUEUES: [&str; 7] =
-    ["pack", "max_payload", "remember", "cache_size", "parked_size", "rules", "local_model"];
+const FIXED_IN_QUEUES: [&str; 6] = ["pack", "max_payload", "remember", "cache_size", "parked_size", "images"];
+const FIXED_IN_LOCAL_MODEL: [&str; 4] = ["file", "transformer", "transformer_folder", "safe_labels"];
 /// Write access to Redis must not be enough to send content or a key elsewhere.
 const FIXED_IN_PROVIDERS: [&str; 13] = [
     "kind",
@@ -187,6 +187,8 @@ pub(super) fn check_is_live(layer: &Table) -> Result<()> {
             return Err(error);
         }
         let is_live = match path[..] {
+            ["queues", _, "rules", _, setting] => !setting.ends_with("_file"),
+            ["queues", _, "local_model", setting] => !FIXED_IN_LOCAL_MODEL.contains(&setting),
             ["queues", _, setting, ..] => !FIXED_IN_QUEUES.contains(&setting),
             ["providers", _, setting, ..] => !FIXED_IN_PROVIDERS.contains(&setting),
             _ => false,

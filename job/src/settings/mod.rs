@@ -2,27 +2,35 @@
 
 mod breaker;
 mod degrade;
+mod images;
 mod limit;
 mod live;
+mod local_model;
 mod mapping;
 mod mistakes;
 mod policy;
 mod provider;
 mod queue;
+mod review;
 mod routing;
+mod rules;
 mod switches;
 mod tables;
 
 pub use breaker::{BreakerSettings, Forced, Window};
 pub use degrade::DegradeRule;
+pub use images::ImageSettings;
 pub use limit::{Limit, OverLimit, Rate, SpendSettings};
 pub use live::{Assignments, Edit, Overrides};
+pub use local_model::LocalModelSettings;
 pub use mapping::Mapping;
 pub use mistakes::{check_name, did_you_mean};
 pub use policy::Policy;
 pub use provider::{ProviderKind, ProviderSettings};
-pub use queue::{QueueSettings, RetrySettings, RuleSettings};
+pub use queue::{QueueSettings, RetrySettings};
+pub use review::ReviewSettings;
 pub use routing::{Rollout, Shadow};
+pub use rules::RuleSettings;
 pub use switches::{Level, Switches};
 
 use crate::{Error, Result};
@@ -189,10 +197,14 @@ impl Settings {
     }
 
     /// A queue's settings: what the file says, over `defaults`.
-    pub fn queue(&self, name: &str, defaults: QueueSettings) -> Result<QueueSettings> {
+    pub fn queue(&self, name: &str, mut defaults: QueueSettings) -> Result<QueueSettings> {
+        if let Some(own) = self.queues.get(name).filter(|own| own.images.is_some()) {
+            defaults.max_payload = queue::LARGEST_PAYLOAD;
+            // Images are not batched, so whole batches of them in hand would only fill memory.
+            defaults.prefetch.get_or_insert((2 * own.concurrency).max(64));
+        }
         let mut queue = self.over("queues", name, defaults)?;
-        let lists = queue.rules.iter_mut().flat_map(|rule| &mut rule.terms_file);
-        lists.chain(&mut queue.local_model).for_each(|path| *path = self.folder.join(&path));
+        queue.paths().for_each(|path| *path = self.folder.join(&path));
         queue.check(name).map(|()| queue)
     }
 

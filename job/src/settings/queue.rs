@@ -1,11 +1,14 @@
 use super::{
-    DAY, DegradeRule, HOUR, Level, Limit, OverLimit, Policy, Rollout, Shadow, Switches, mistakes::Owner,
+    DAY, DegradeRule, HOUR, ImageSettings, Level, Limit, LocalModelSettings, OverLimit, Policy,
+    ReviewSettings, Rollout, RuleSettings, Shadow, Switches, mistakes::Owner,
 };
 use crate::{MAX_PACK, Result};
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+pub(super) const LARGEST_PAYLOAD: ByteSize = ByteSize::mib(8);
 
 /// A `[queues.NAME]` section.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,8 +64,8 @@ pub struct QueueSettings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub patience: Duration,
-    /// The most open review items that outages may cause.
-    pub review_room: u64,
+    /// How its review queue is worked.
+    pub review: ReviewSettings,
     /// How long a cached verdict answers in place of a call.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -81,10 +84,12 @@ pub struct QueueSettings {
     pub degrade: BTreeMap<String, DegradeRule>,
     /// For moderation: the thresholds on the provider's scores.
     pub policy: Policy,
-    /// For moderation: the operator's rules.
-    pub rules: Vec<RuleSettings>,
-    /// For moderation: a file from `backstop model train`, as level 2.
-    pub local_model: Option<PathBuf>,
+    /// For moderation: the operator's block lists, by name.
+    pub rules: BTreeMap<String, RuleSettings>,
+    /// For moderation: level 2.
+    pub local_model: LocalModelSettings,
+    /// For moderation: makes it an image queue, whose payloads may be 8 MiB.
+    pub images: Option<ImageSettings>,
 }
 
 impl Default for QueueSettings {
@@ -109,15 +114,16 @@ impl Default for QueueSettings {
             over_limit_after: Duration::from_secs(1),
             retry: RetrySettings::default(),
             patience: Duration::from_secs(60),
-            review_room: 1000,
+            review: ReviewSettings::default(),
             cache_fresh: HOUR,
             cache_size: ByteSize::mib(128),
             parked_size: ByteSize::mib(64),
             switches: Switches::default(),
             degrade: BTreeMap::new(),
             policy: Policy::default(),
-            rules: Vec::new(),
-            local_model: None,
+            rules: BTreeMap::new(),
+            local_model: LocalModelSettings::default(),
+            images: None,
         }
     }
 }
@@ -145,6 +151,15 @@ impl QueueSettings {
         self.degrade.iter().filter(|(_, rule)| rule.active && self.switches.degrade)
     }
 
+    /// Every file and folder that it names.
+    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let lists = self.rules.values_mut().flat_map(|rule| {
+            [&mut rule.terms_file, &mut rule.patterns_file, &mut rule.domains_file, &mut rule.hashes_file]
+        });
+        let models = [&mut self.local_model.file, &mut self.local_model.transformer_folder];
+        lists.chain(models).chain(self.images.as_mut().map(|images| &mut images.classifier_folder)).flatten()
+    }
+
     pub(super) fn check(&self, name: &str) -> Result<()> {
         let owner = &Owner::new("queue", name)?;
         self.rollout.check(owner)?;
@@ -159,6 +174,10 @@ impl QueueSettings {
             self.switches.check_level(owner, rule.level)?;
         }
         self.policy.check(owner)?;
+        self.review.check(owner)?;
+        self.rules.iter().try_for_each(|(name, rule)| rule.check(owner, name))?;
+        self.local_model.check(owner)?;
+        self.images.iter().try_for_each(|images| images.check(owner))?;
         let millisecond = Duration::from_millis(1);
         owner.range("concurrency", self.concurrency, 1..=50_000)?;
         owner.range("prefetch", self.prefetch, 1..=1_000_000)?;
@@ -166,7 +185,7 @@ impl QueueSettings {
         owner.range("batch", self.batch, 1..=10_000)?;
         owner.range("batch_wait", self.batch_wait, Duration::ZERO..=HOUR)?;
         owner.range("pack", self.pack, 1..=MAX_PACK)?;
-        owner.range("max_payload", self.max_payload, ByteSize(1)..=ByteSize::mib(8))?;
+        owner.range("max_payload", self.max_payload, ByteSize(1)..=LARGEST_PAYLOAD)?;
         owner.range("remember", self.remember, Duration::from_secs(1)..=365 * DAY)?;
         owner.range("retry.attempts", self.retry.attempts, 1..=100)?;
         owner.range("retry.quick_attempts", self.retry.quick_attempts, 1..=10)?;
@@ -177,11 +196,11 @@ impl QueueSettings {
 }
 
 /// A size's own text form rounds it.
-fn exact<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn exact<S: Serializer>(size: &ByteSize, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_u64(size.as_u64())
 }
 
-fn size_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(super) fn size_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({ "type": ["integer", "string"] })
 }
 
@@ -222,23 +241,4 @@ impl Default for RetrySettings {
             max_age: 3 * DAY,
         }
     }
-}
-
-/// A `[[queues.NAME.rules]]` section. A text that matches is blocked.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RuleSettings {
-    /// The name that a verdict gives.
-    pub name: String,
-    /// Words and phrases.
-    #[serde(default)]
-    pub terms: Vec<String>,
-    /// A file of more terms, one to a line.
-    pub terms_file: Option<PathBuf>,
-    /// Regular expressions.
-    #[serde(default)]
-    pub patterns: Vec<String>,
-    /// Too rough to bind: it answers only when the primary cannot, as level 1.
-    #[serde(default)]
-    pub outage_only: bool,
 }

@@ -41,6 +41,8 @@ pub struct Switches {
     pub cache: bool,
     /// Level 4, for jobs that an outage leaves unanswered.
     pub human: bool,
+    /// Re-checks of provisional answers, and taking back review items that an outage caused.
+    pub recheck: bool,
     /// Quick retries.
     pub retries: bool,
     /// The `failover` providers.
@@ -63,6 +65,7 @@ impl Default for Switches {
             local_model: true,
             cache: true,
             human: true,
+            recheck: true,
             retries: true,
             failover: true,
             rollout: true,

@@ -1,7 +1,6 @@
 //! Reads a classifier's labels. One that picks a single label has a harmless one, which must not block.
 
 use crate::{Action, Verdict};
-use backstop_job::ProviderSettings;
 use std::collections::BTreeMap;
 
 /// As classifiers on the hub name it, in lower case and with only the letters.
@@ -9,11 +8,11 @@ const HARMLESS: &str = "nontoxic nottoxic neutral safe ok clean normal benign ne
     nothate nonhate nohate notoffensive nonoffensive notspam sfw";
 
 /// The labels that mean harmless, if the operator has named them.
-pub(super) struct SafeLabels(Option<Vec<String>>);
+pub(crate) struct SafeLabels(Option<Vec<String>>);
 
 impl SafeLabels {
-    pub fn new(provider: &ProviderSettings) -> Self {
-        Self(provider.safe_labels.clone())
+    pub fn new(named: Option<Vec<String>>) -> Self {
+        Self(named)
     }
 
     pub fn are_named(&self) -> bool {

@@ -2,7 +2,7 @@
 //! verdict is a failure, never an allow.
 
 mod azure;
-mod labels;
+pub(crate) mod labels;
 mod llama_guard;
 mod mapped;
 mod openai;

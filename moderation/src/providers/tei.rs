@@ -20,7 +20,10 @@ struct Prediction {
 
 impl Tei {
     pub fn new(name: &str, provider: &ProviderSettings) -> Result<Self> {
-        Ok(Self { endpoint: Endpoint::new(name, provider)?, safe: SafeLabels::new(provider) })
+        Ok(Self {
+            endpoint: Endpoint::new(name, provider)?,
+            safe: SafeLabels::new(provider.safe_labels.clone()),
+        })
     }
 
     /// The server's own scores are always a softmax, which is wrong for a model with several labels that

@@ -1,67 +1,54 @@
 //! A classifier in this process.
 
 use super::{Verdicts, labels::SafeLabels};
-use crate::{Action, DEFAULT_MODEL, Moderate};
+use crate::{
+    Action, DEFAULT_MODEL, Moderate, Verdict,
+    heavy::{Heavy, off_thread},
+};
+use async_trait::async_trait;
 use backstop_fallback_models::transformer::{Files, Language, Transformer, fetch};
 use backstop_job::{Error, Failure, ProviderSettings, Result};
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
-
-const REFETCH_PAUSE: Duration = Duration::from_secs(60);
+use std::sync::{Arc, OnceLock};
 
 pub(crate) struct InProcess {
-    name: String,
+    /// The setting that names it.
+    owner: String,
     provider: ProviderSettings,
     safe: SafeLabels,
     loaded: OnceLock<Transformer>,
 }
 
-impl InProcess {
-    pub fn new(name: &str, provider: ProviderSettings) -> Result<Arc<Self>> {
-        provider.folder.as_deref().map(Files::in_folder).transpose()?;
-        Ok(Arc::new(Self {
-            name: name.into(),
-            safe: SafeLabels::new(&provider),
-            provider,
-            loaded: OnceLock::new(),
-        }))
-    }
-
-    /// Loads the model. If the hub cannot be reached, it says so and goes on trying.
-    pub async fn start(self: &Arc<Self>) -> Result<()> {
-        self.load().await.inspect_err(|error| {
-            let this = Some(Arc::downgrade(self))
-                .filter(|_| matches!(error, Error::Unavailable(_)))
-                .unwrap_or_default();
-            tokio::spawn(async move {
-                loop {
-                    tokio::time::sleep(REFETCH_PAUSE).await;
-                    let Some(this) = this.upgrade() else { return };
-                    if this.load().await.is_ok() {
-                        return;
-                    }
-                }
-            });
-        })
-    }
-
+#[async_trait]
+impl Heavy for InProcess {
     async fn load(&self) -> Result<()> {
         let files = match &self.provider.folder {
             Some(folder) => Files::in_folder(folder)?,
             None => fetch(self.provider.model.as_deref().unwrap_or(DEFAULT_MODEL)).await?,
         };
-        let loaded = tokio::task::spawn_blocking(move || Transformer::load(&files)).await;
-        let model = loaded
-            .map_err(|error| Error::Invalid(format!("the transformer cannot be loaded: {error}")))??;
+        let model = off_thread(move || Transformer::load(&files)).await??;
         if let Some(mistake) =
             self.safe.mistake(model.labels().iter().map(String::as_str), model.picks_one_label())
         {
-            return Err(Error::Invalid(format!("provider {:?}: {mistake}", self.name)));
+            return Err(Error::Invalid(format!("{}: {mistake}", self.owner)));
         }
         _ = self.loaded.set(model);
         Ok(())
+    }
+
+    fn is_loaded(&self) -> bool {
+        self.loaded.get().is_some()
+    }
+
+    fn judge(&self, job: &Moderate) -> Option<Verdict> {
+        self.moderate(&[Moderate::text(&job.text)]).ok()?.pop()?.ok()
+    }
+}
+
+impl InProcess {
+    pub fn new(owner: String, provider: ProviderSettings) -> Result<Arc<Self>> {
+        provider.folder.as_deref().map(Files::in_folder).transpose()?;
+        let safe = SafeLabels::new(provider.safe_labels.clone());
+        Ok(Arc::new(Self { owner, safe, provider, loaded: OnceLock::new() }))
     }
 
     pub fn moderate(&self, jobs: &[Moderate]) -> Verdicts {

@@ -118,7 +118,7 @@ impl Provider {
     }
 
     /// The breaker, the spending cap and the provider's own pause, in one answer.
-    fn gate(&self, own: &Own) -> Result<Gate, Failure> {
+    pub(super) fn gate(&self, own: &Own) -> Result<Gate, Failure> {
         let (word, now) = (self.word.get(), self.store.now());
         let pause = word.throttle.resumes().since(now);
         match word.circuit.gate(self.worker, &own.settings.breaker, now) {

@@ -2,9 +2,11 @@
 //! breaker and what 429s teach are the whole fleet's.
 
 mod admission;
+mod spare;
 mod spend;
 
 pub(crate) use admission::{Pass, SHORT_PAUSE, Terms};
+pub(crate) use spare::Room;
 
 use crate::seats::Seats;
 use backstop_backend::{Backend, Store};
@@ -60,6 +62,8 @@ struct Own {
     lifts_pause: bool,
     /// Since when it has met 429s and no answer.
     refused_since: Option<Timestamp>,
+    /// How many calls in a row have failed, and when the last did.
+    failed: (u32, Timestamp),
 }
 
 impl Provider {
@@ -81,6 +85,7 @@ impl Provider {
                 was_closed: true,
                 lifts_pause: false,
                 refused_since: None,
+                failed: Default::default(),
             }),
             name: name.into(),
             worker,
@@ -116,6 +121,16 @@ impl Provider {
         let (settings, trip) = {
             let own = &mut *self.own.lock();
             own.adaptive.record(ended, self.seats.taken());
+            own.failed = match ended.failure {
+                Some(
+                    FailureKind::Transient
+                    | FailureKind::Timeout
+                    | FailureKind::Denied
+                    | FailureKind::Loading(_),
+                ) => (own.failed.0.saturating_add(1), now),
+                Some(FailureKind::RateLimited(_)) => own.failed,
+                _ => Default::default(),
+            };
             if pause.is_none() {
                 own.budget.earn(first_calls);
                 own.refused_since = None;
@@ -191,6 +206,7 @@ impl Provider {
             (true, false) => tracing::warn!(provider = %self.name, "the breaker is open"),
             (false, true) => {
                 own.evidence.clear();
+                own.failed = Default::default();
                 tracing::info!(provider = %self.name, "the breaker is closed again");
             }
             _ => {}

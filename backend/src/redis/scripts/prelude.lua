@@ -15,6 +15,7 @@ local function shelf_at(first)
   return {
     entries = KEYS[first], payloads = KEYS[first + 1], payload_bytes = KEYS[first + 2],
     order = KEYS[first + 3], retired = KEYS[first + 4], in_room = KEYS[first + 5],
+    groups = KEYS[first + 6], group_of = KEYS[first + 7],
   }
 end
 

@@ -1,14 +1,14 @@
 -- KEYS: the rows' keys; then every shelf's keys, if any change has entries.
 -- ARGV: the number of rows, the channel, the announcement; then for each change:
 --   expected stamp ('' for absent, '-' for no row), row ('' deletes), ttl, number of entries;
---   and for each entry: shelf, id, entry, payload, budget ('' for no payload), room.
+--   and for each entry: shelf, id, entry, payload, budget ('' for no payload), room, group.
 -- Returns (index, row) for each change that was not applied: '' for no row, 0 for no room.
 local VACANT = string.rep('\0', 8)
 local call, sub, args = redis.call, string.sub, ARGV
 local row_count = tonumber(args[1])
 
 local function shelf_of(arg)
-  return shelf_at(row_count + 1 + 6 * args[arg])
+  return shelf_at(row_count + 1 + 8 * args[arg])
 end
 
 local function has_room(arg)
@@ -18,7 +18,7 @@ end
 
 local function put_entry(arg)
   local shelf, id, entry, payload = shelf_of(arg), args[arg + 1], args[arg + 2], args[arg + 3]
-  local budget, room = tonumber(args[arg + 4]), args[arg + 5]
+  local budget, room, group = tonumber(args[arg + 4]), args[arg + 5], args[arg + 6]
   local old = call('HGET', shelf.entries, id)
   if old then
     local step, old_step = tonumber(sub(entry, 1, 10)), tonumber(sub(old, 1, 10))
@@ -30,6 +30,11 @@ local function put_entry(arg)
       call('HDEL', shelf.payloads, id)
       call('ZREM', shelf.order, sub(old, 11, 23) .. id)
       call('SREM', shelf.in_room, id)
+      local old_group = call('HGET', shelf.group_of, id)
+      if old_group then
+        call('ZREM', shelf.groups, old_group .. id)
+        call('HDEL', shelf.group_of, id)
+      end
     else
       call('ZREM', shelf.retired, id)
     end
@@ -41,6 +46,10 @@ local function put_entry(arg)
   end
   call('ZADD', shelf.order, 0, sub(entry, 11, 23) .. id)
   if room ~= '' then call('SADD', shelf.in_room, id) end
+  if group ~= '' then
+    call('ZADD', shelf.groups, 0, group .. id)
+    call('HSET', shelf.group_of, id, group)
+  end
   if budget and (call('GET', shelf.payload_bytes) or 0) + #payload <= budget then
     call('HSET', shelf.payloads, id, payload)
     call('INCRBY', shelf.payload_bytes, #payload)
@@ -60,7 +69,7 @@ local arg, change, row_index = 4, 0, 0
 while args[arg] do
   local expect, row, ttl, entries = args[arg], args[arg + 1], args[arg + 2], args[arg + 3]
   local first_entry = arg + 4
-  arg = entries == '0' and first_entry or first_entry + 6 * entries
+  arg = entries == '0' and first_entry or first_entry + 7 * entries
   local key, refusal
   if expect ~= '-' then
     row_index = row_index + 1
@@ -74,7 +83,7 @@ while args[arg] do
       refusal = ''
     end
   end
-  for entry = first_entry, arg - 1, 6 do
+  for entry = first_entry, arg - 1, 7 do
     if not refusal and not has_room(entry) then refusal = 0 end
   end
   if refusal then
@@ -87,7 +96,7 @@ while args[arg] do
       else call('SET', key, row, 'PX', ttl) end
       written[key] = row ~= '' and row
     end
-    for entry = first_entry, arg - 1, 6 do put_entry(entry) end
+    for entry = first_entry, arg - 1, 7 do put_entry(entry) end
   end
   change = change + 1
 end

@@ -24,7 +24,7 @@ use tokio::{
     time::{Instant, interval},
 };
 
-/// How much may be under way. A row weighs one, and one more for each 4 KiB of text.
+/// How much may be under way. A row weighs one, and one more for each 4 KiB of content.
 const WINDOW: usize = 6000;
 const CHUNK: usize = 256;
 const WATCH_GAP: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ struct Tally {
 }
 
 fn weight(row: &Row) -> usize {
-    1 + row.text.len() / 4096
+    1 + (row.text.len() + row.image.as_ref().map_or(0, |image| image.as_str().len())) / 4096
 }
 
 impl Flow {

@@ -21,8 +21,9 @@ use resume::OutputFile;
 use std::{path::PathBuf, time::Duration};
 use tokio_util::sync::CancellationToken;
 
-/// The cache of a run in memory, which must not grow with the file.
+/// The cache and the model's sample of a run in memory, which must not grow with the file.
 const MEMORY_CACHE_BYTES: u64 = 8 << 20;
+const MEMORY_SAMPLE_BYTES: u64 = 16 << 20;
 /// The first and longest delay of parked retries. Rows come out in order, so one that waits holds up the rest.
 const RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(4));
 /// On servers, the worker may have taken other producers' jobs. What it has not finished goes back.
@@ -85,6 +86,7 @@ pub async fn run(
     if in_memory {
         pool = pool.configure(|queue| {
             (queue.patience, queue.cache_size.0) = (patience, MEMORY_CACHE_BYTES);
+            queue.local_model.sample_size.0 = MEMORY_SAMPLE_BYTES;
             (queue.retry.delay, queue.retry.max_delay) = RETRY_DELAYS;
         });
     }

@@ -1,0 +1,76 @@
+//! The tiny model: the one that the fleet learns, and one in a file.
+
+mod eval;
+mod labelled;
+mod predict;
+mod train;
+
+use crate::{
+    Exit,
+    deployment::Deployment,
+    output::{note, print_json, print_model_status},
+};
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say what an outage would look like today, and list the versions that the fleet has learned
+    Status {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give a model's errors by script and category: on the fleet's own verdicts, or on a labelled file
+    Eval(eval::Arguments),
+    /// Train a model on a labelled file, for a queue's local_model.file setting
+    Train(train::Arguments),
+    /// Say what a model file makes of each row: allow, block or abstain
+    Predict(predict::Arguments),
+    /// Write a version that the fleet has learned to a file
+    Export {
+        /// From `model status` [default: the current one]
+        version: Option<u64>,
+        /// The model file to write
+        #[arg(long, value_name = "MODEL")]
+        out: PathBuf,
+    },
+    /// Hold the fleet to one version, and train no new ones
+    Pin {
+        /// From `model status` [default: the current one]
+        version: Option<u64>,
+    },
+    /// Pin the version before the current one
+    Rollback,
+    /// Let the fleet use its latest version, and train new ones
+    Unpin,
+}
+
+pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
+    let (admin, queue) =
+        (|| deployment.servers().map(|backend| deployment.admin(&backend)), deployment.queue());
+    let pinned = |number| note(&format!("version {number} is pinned, until `backstop model unpin`"));
+    match command {
+        Command::Eval(arguments) => return eval::run(arguments, deployment).await,
+        Command::Train(arguments) => return train::run(arguments, deployment),
+        Command::Predict(arguments) => return predict::run(arguments),
+        Command::Status { json: true } => print_json(&admin()?.model_status(queue).await?)?,
+        Command::Status { json: false } => print_model_status(&admin()?.model_status(queue).await?)?,
+        Command::Export { version, out } => {
+            let (number, file) = admin()?.export_model(queue, version).await?;
+            write(&out, &file)?;
+            note(&format!("wrote version {number} to {}", out.display()));
+        }
+        Command::Pin { version } => pinned(admin()?.pin_model(queue, version).await?),
+        Command::Rollback => pinned(admin()?.roll_back_model(queue).await?),
+        Command::Unpin => {
+            admin()?.unpin_model(queue).await?;
+            note("no version is pinned");
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn write(out: &Path, model: &[u8]) -> Result<()> {
+    std::fs::write(out, model).with_context(|| format!("cannot write {}", out.display()))
+}
