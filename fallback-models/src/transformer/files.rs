@@ -7,11 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) const CONFIG: &str = "config.json";
+pub(crate) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const WORD_LIST: &str = "vocab.txt";
 pub(super) const WORD_LIST_SETTINGS: &str = "tokenizer_config.json";
-pub(super) const WEIGHTS: &str = "model.safetensors";
+pub(crate) const WEIGHTS: &str = "model.safetensors";
 
 /// A transformer's files on disk.
 #[derive(Debug, Clone)]
@@ -54,11 +54,11 @@ pub(super) fn missing_tokenizer(model: impl Display) -> Error {
     missing(model, &format!("{TOKENIZER} or {WORD_LIST}"))
 }
 
-pub(super) fn invalid(path: &Path, cause: impl Display) -> Error {
+pub(crate) fn invalid(path: &Path, cause: impl Display) -> Error {
     Error::Invalid(format!("{}: {cause}", path.display()))
 }
 
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).map_err(|error| invalid(path, error))?;
     serde_json::from_slice(&bytes).map_err(|error| invalid(path, error))
 }

@@ -25,32 +25,40 @@ const WORTH_A_LINE: u64 = 10 << 20;
 ///
 /// It follows `HF_HOME` and `HF_ENDPOINT`, and draws a progress bar if standard error is a terminal.
 pub async fn fetch(model: &str) -> Result<Files> {
-    let (owner, name) = split_id(model);
-    let repository = HFClient::new().map_err(|error| unavailable(model, error))?.model(owner, name);
-    let hub = Hub { model, repository };
-    match hub.cached().await {
+    let hub = Hub::new(model)?;
+    match hub.cached_folder().await.and_then(|folder| Files::in_folder(&folder).ok()) {
         Some(files) => Ok(files),
         None => hub.download_all().await,
     }
 }
 
-struct Hub<'a> {
+pub(crate) struct Hub<'a> {
     model: &'a str,
     repository: HFRepository<RepoTypeModel>,
 }
 
-impl Hub<'_> {
+impl<'a> Hub<'a> {
+    pub fn new(model: &'a str) -> Result<Self> {
+        let (owner, name) = split_id(model);
+        let client = HFClient::new().map_err(|error| unavailable(model, error))?;
+        Ok(Self { model, repository: client.model(owner, name) })
+    }
+
     /// The cache need not record that a model lacks a file, so it is asked for a whole model, not file by file.
-    async fn cached(&self) -> Option<Files> {
+    pub async fn cached_folder(&self) -> Option<PathBuf> {
         let config =
             self.repository.download_file().filename(CONFIG).local_files_only(true).send().await.ok()?;
-        Files::in_folder(config.parent()?).ok()
+        config.parent().map(PathBuf::from)
+    }
+
+    pub async fn download_config(&self) -> Result<PathBuf> {
+        let absent = || unavailable(self.model, format!("there is no such model, or it has no {CONFIG}"));
+        self.download(CONFIG).await?.ok_or_else(absent)
     }
 
     /// The weights come last, so that an unsupported model is refused before the long download.
     async fn download_all(&self) -> Result<Files> {
-        let absent = || unavailable(self.model, format!("there is no such model, or it has no {CONFIG}"));
-        let config = self.download(CONFIG).await?.ok_or_else(absent)?;
+        let config = self.download_config().await?;
         Config::read(&config)?;
         let tokenizer = self.download_tokenizer().await?;
         let weights = self.download(WEIGHTS).await?.ok_or_else(|| missing(self.model, WEIGHTS))?;
@@ -68,7 +76,7 @@ impl Hub<'_> {
     }
 
     /// `None` if the model has no such file.
-    async fn download(&self, name: &str) -> Result<Option<PathBuf>> {
+    pub async fn download(&self, name: &str) -> Result<Option<PathBuf>> {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
             .expect("a valid template");
         let bar = ProgressBar::new(0).with_style(style).with_message(format!("fetching {}", self.model));

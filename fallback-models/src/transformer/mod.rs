@@ -2,8 +2,9 @@
 
 mod architecture;
 mod config;
-mod files;
-mod hub;
+pub(crate) mod files;
+pub(crate) mod hub;
+pub(crate) mod labels;
 mod language;
 mod network;
 mod tokenizer;

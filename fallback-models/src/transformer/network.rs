@@ -1,6 +1,6 @@
 //! From windows of tokens to scores.
 
-use super::{architecture::Activation, config::Config, files::invalid, weights};
+use super::{architecture::Activation, config::Config, files::invalid, labels::labels, weights};
 use backstop_job::Result;
 use candle_core::{Device, IndexOp, Module, Tensor, bail};
 use candle_nn::{
@@ -8,7 +8,7 @@ use candle_nn::{
     ops::{sigmoid, softmax_last_dim},
 };
 use candle_transformers::models::bert::BertModel;
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
 /// BERT with the pooler and classifier of `BertForSequenceClassification`.
 pub(super) struct Network {
@@ -59,13 +59,4 @@ impl Network {
         let to_scores = if self.picks_one_label { softmax_last_dim } else { sigmoid };
         to_scores(&self.classifier.forward(&pooled)?)?.to_vec2()
     }
-}
-
-fn labels(names: &BTreeMap<usize, String>, outputs: usize) -> candle_core::Result<Vec<String>> {
-    if names.is_empty() {
-        return Ok((0..outputs).map(|index| format!("LABEL_{index}")).collect());
-    } else if !names.keys().copied().eq(0..outputs) {
-        bail!("it has {outputs} outputs, numbered from 0, but id2label names {:?}", names.keys())
-    }
-    Ok(names.values().cloned().collect())
 }
