@@ -1,8 +1,9 @@
 //! Judges of text that make no remote call: the operator's [`Rules`], the tiny [`NgramModel`] and,
-//! behind the `transformer` feature, a BERT classifier.
+//! behind the `transformer` feature, a BERT classifier. Pictures have their own, in [`image`].
 //!
 //! Nothing here knows of queues.
 
+pub mod image;
 mod ngram;
 mod rules;
 mod text;
