@@ -1,7 +1,10 @@
 //! Fetching, from a hub that the test serves itself.
 
-use crate::tiny::Tiny;
-use backstop_fallback_models::transformer::{Transformer, fetch};
+use crate::{tiny::Tiny, tiny_images};
+use backstop_fallback_models::{
+    image::Classifier,
+    transformer::{Transformer, fetch},
+};
 use backstop_job::Error;
 use std::{
     io::{BufRead, BufReader, Write},
@@ -89,4 +92,33 @@ async fn an_unsupported_model_is_refused_before_its_weights_are_fetched() {
     }
     let tiny = Tiny::new("gpt2", 3);
     assert_eq!(Hub::serving(tiny.path().into()).files_asked_for(), ["config.json"]);
+}
+
+#[tokio::test]
+async fn a_cached_image_classifier_loads_without_a_request() {
+    if std::env::var_os(FETCHER).is_some() {
+        return assert!(Classifier::load(&Classifier::fetch("test/tiny").await.unwrap()).is_ok());
+    }
+    let tiny = tiny_images::vit();
+    let hub = Hub::serving(tiny.path().into());
+    assert_eq!(hub.files_asked_for(), ["config.json", "preprocessor_config.json", "model.safetensors"]);
+    assert_eq!(hub.files_asked_for(), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_unsupported_image_classifier_is_refused_before_its_weights_are_fetched() {
+    if std::env::var_os(FETCHER).is_some() {
+        return assert!(matches!(Classifier::fetch("test/tiny").await, Err(Error::Invalid(_))));
+    }
+    let tiny = Tiny::new("swin", 3);
+    assert_eq!(Hub::serving(tiny.path().into()).files_asked_for(), ["config.json"]);
+}
+
+#[tokio::test]
+async fn an_image_classifier_that_the_hub_does_not_give_is_unavailable() {
+    if std::env::var_os(FETCHER).is_some() {
+        return assert!(matches!(Classifier::fetch("test/tiny").await, Err(Error::Unavailable(_))));
+    }
+    let empty = TempDir::new().unwrap();
+    assert_eq!(Hub::serving(empty.path().into()).files_asked_for(), ["config.json"]);
 }

@@ -1,9 +1,13 @@
-//! The transformer, through its public API. Reference scores are from `transformers` under PyTorch.
+//! The text and image classifiers, through their public API. Reference scores are from `transformers` under PyTorch.
 
+#[path = "../image/drawing.rs"]
+mod drawing;
 mod hub;
+mod images;
 mod refusals;
 mod scores;
 mod tiny;
+mod tiny_images;
 mod tokenizers;
 
 #[track_caller]

@@ -25,12 +25,17 @@ impl Tiny {
         } else {
             json!({"hidden_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": WIDTH})
         };
-        let tiny = Self { folder: TempDir::new().unwrap(), config: sizes };
-        safetensors::save(&weights(model_type, outputs), tiny.path().join("model.safetensors")).unwrap();
-        tiny.with_file("vocab.txt", WORDS.join("\n"))
+        Self::saved(sizes, &weights(model_type, outputs))
+            .with_file("vocab.txt", WORDS.join("\n"))
             .with_config("model_type", json!(model_type))
             .with_config("vocab_size", json!(WORDS.len()))
             .with_config("max_position_embeddings", json!(POSITIONS))
+    }
+
+    pub fn saved(config: Value, weights: &HashMap<String, Tensor>) -> Self {
+        let tiny = Self { folder: TempDir::new().unwrap(), config: config.clone() };
+        safetensors::save(weights, tiny.path().join("model.safetensors")).unwrap();
+        tiny.with_file("config.json", config)
     }
 
     pub fn with_config(mut self, key: &str, value: Value) -> Self {
@@ -120,7 +125,7 @@ fn weights(model_type: &str, outputs: usize) -> HashMap<String, Tensor> {
 }
 
 /// Values that follow from the name by plain arithmetic, so that PyTorch can be given the same ones.
-fn seeded(name: String, shape: &[usize]) -> (String, Tensor) {
+pub fn seeded(name: String, shape: &[usize]) -> (String, Tensor) {
     let mut state = name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
     let values = std::iter::repeat_with(|| {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
