@@ -10,4 +10,4 @@ mod text;
 pub mod transformer;
 
 pub use ngram::{Example, Guess, NgramModel, Report};
-pub use rules::Rules;
+pub use rules::{RuleList, Rules};
