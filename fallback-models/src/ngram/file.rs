@@ -1,53 +1,36 @@
-//! The model file: a magic string, the format, the scripts, the thresholds and the weights in
-//! little-endian order, and a BLAKE3 hash of all that.
+//! The model file: a magic string, the format, the model in Postcard, and a BLAKE3 hash of all that.
 
-use super::{
-    Linear, NgramModel,
-    features::BUCKETS,
-    scripts::{MAX_SCRIPTS, Scripts},
-    thresholds::Thresholds,
-};
+use super::{NgramModel, features::BUCKETS, gaps};
 use backstop_job::{Error, Result};
 use std::{fs::File, io::Read, path::Path};
 
 const MAGIC: &[u8; 15] = b"backstop ngrams";
 const FORMAT: u8 = 1;
-const SIZE: usize = MAGIC.len() + 1 + 4 * (MAX_SCRIPTS + 4 + BUCKETS) + blake3::OUT_LEN;
+/// More than a model with every bucket filled.
+const MAX_SIZE: u64 = 8 * BUCKETS as u64;
 
 impl NgramModel {
     /// The model as a file holds it. It has hashed weights, and none of the training text.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Thresholds { allow_below, block_above, min_familiarity } = self.thresholds;
-        let head = [allow_below, block_above, min_familiarity, self.linear.bias];
-        let mut bytes = [&MAGIC[..], &[FORMAT]].concat();
-        bytes.extend(self.scripts.0.iter().flat_map(|tag| tag.to_le_bytes()));
-        bytes.extend(head.iter().chain(&self.linear.weights).flat_map(|number| number.to_le_bytes()));
+        let known = (0..).zip(&self.weights).filter(|(_, weight)| **weight != 0.0);
+        let (buckets, weights): (Vec<u32>, Vec<f32>) = known.unzip();
+        let body = (self.bound, &self.scripts, gaps::between(buckets.into_iter()), weights);
+        let mut bytes = postcard::to_allocvec(&(MAGIC, FORMAT, body)).expect("a vector takes any length");
         bytes.extend(*blake3::hash(&bytes).as_bytes());
         bytes
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let invalid = |problem: String| Err(Error::Invalid(problem));
-        match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first) {
-            None => return invalid("it is not a model from `backstop model train`".into()),
-            Some(&FORMAT) => {}
-            Some(other) => {
-                return invalid(format!("the model is in format {other}; this Backstop reads {FORMAT}"));
-            }
-        }
-        let Some((body, _)) = bytes
-            .split_last_chunk()
-            .filter(|(body, hash)| bytes.len() == SIZE && blake3::hash(body) == **hash)
-        else {
-            return invalid("the model is damaged or cut short".into());
+        let problem = match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first) {
+            None => "it is not a model from `backstop model train`".into(),
+            Some(&FORMAT) => match Self::decode(bytes) {
+                Some(model) => return Ok(model),
+                None => "the model is damaged or cut short".into(),
+            },
+            Some(other) => format!("the model is in format {other}; this Backstop reads {FORMAT}"),
         };
-        let (tags, numbers) = body[MAGIC.len() + 1..].as_chunks().0.split_at(MAX_SCRIPTS);
-        let scripts = Scripts(std::array::from_fn(|index| u32::from_le_bytes(tags[index])));
-        let mut head: Vec<_> = numbers.iter().copied().map(f32::from_le_bytes).collect();
-        let weights = head.split_off(4);
-        let thresholds = Thresholds { allow_below: head[0], block_above: head[1], min_familiarity: head[2] };
-        Ok(Self { linear: Linear { weights, bias: head[3] }, thresholds, scripts })
+        Err(Error::Invalid(problem))
     }
 
     /// Reads a model file.
@@ -55,8 +38,19 @@ impl NgramModel {
         let invalid = |error: &dyn std::error::Error| Error::Invalid(format!("{}: {error}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(SIZE as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes))
             .map_err(|error| invalid(&error))?;
         Self::from_bytes(&bytes).map_err(|error| invalid(&error))
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (hashed, _) = bytes.split_last_chunk().filter(|(hashed, hash)| blake3::hash(hashed) == **hash)?;
+        let (bound, scripts, gaps, known): (_, _, _, Vec<_>) =
+            postcard::from_bytes(hashed.get(MAGIC.len() + 1..)?).ok()?;
+        let mut weights = vec![Default::default(); BUCKETS];
+        for (bucket, weight) in gaps::buckets(gaps)?.into_iter().zip(known) {
+            weights[bucket as usize] = weight;
+        }
+        Some(Self { weights, scripts, bound })
     }
 }

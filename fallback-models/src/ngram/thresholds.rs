@@ -1,59 +1,61 @@
-use super::{Guess, Score};
+use super::{Guess, evidence::Evidence};
 use backstop_guards::share_at_least;
+use serde::{Deserialize, Serialize};
 
-/// At least this share of what should be blocked is not allowed, and of its blocks are right.
-const BOUND: f64 = 0.98;
 /// 95% confidence, one-sided.
 const CERTAINTY: f64 = 1.645;
-/// It abstains on texts that are less familiar than all but this share of its own kind of traffic.
-const STRANGE_SHARE: f64 = 0.005;
 
-/// Between its two scores, or under its familiarity, the model abstains.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// The errors that a model may make, each a share, at 95% confidence.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Bound {
+    /// Of the texts to block, those that it allows.
+    pub missed: f64,
+    /// Of its blocks, those that are wrong.
+    pub wrong_blocks: f64,
+}
+
+impl Default for Bound {
+    fn default() -> Self {
+        Self { missed: 0.02, wrong_blocks: 0.02 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Thresholds {
-    pub allow_below: f32,
-    pub block_above: f32,
-    pub min_familiarity: f32,
+    allow_below: f32,
+    block_above: f32,
+    min_familiarity: f32,
+}
+
+fn is_within(errors: usize, trials: usize, bound: f64) -> bool {
+    share_at_least((trials - errors) as f64, trials as f64, CERTAINTY) >= 1.0 - bound
 }
 
 impl Thresholds {
-    /// The widest thresholds that keep the bound, from scores of texts that the model was not trained on.
-    pub fn fit(held_out: &[(Score, bool)]) -> Self {
-        let mut familiarities: Vec<_> =
-            held_out.iter().map(|(score, _)| score.familiarity).filter(|share| *share > 0.0).collect();
-        familiarities.sort_by(f32::total_cmp);
-        let min_familiarity =
-            *familiarities.get((familiarities.len() as f64 * STRANGE_SHARE) as usize).unwrap_or(&1.0);
-
-        let familiar = held_out.iter().filter(|(score, _)| score.familiarity >= min_familiarity);
-        let mut ranked: Vec<_> = familiar.map(|(score, block)| (score.logit, *block)).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let to_block = ranked.iter().filter(|(_, block)| *block).count();
-
-        // Texts with equal scores go the same way, so a threshold may only fall between groups.
-        let groups: Vec<_> = ranked.chunk_by(|a, b| a.0 == b.0).collect();
-        let blocks_in = |group: &[(f32, bool)]| group.iter().filter(|(_, block)| *block).count();
-        let (mut allow_below, mut missed) = (f32::NEG_INFINITY, 0);
-        for pair in groups.windows(2) {
-            missed += blocks_in(pair[0]);
-            if share_at_least((to_block - missed) as f64, to_block as f64, CERTAINTY) >= BOUND {
-                allow_below = pair[0][0].0.midpoint(pair[1][0].0);
+    pub fn fit(mut held_out: Vec<(Evidence, bool)>, bound: Bound) -> Self {
+        held_out.sort_by(|a, b| a.0.familiarity.total_cmp(&b.0.familiarity));
+        let min_familiarity = held_out[held_out.len() / 200].0.familiarity;
+        held_out.sort_by(|a, b| a.0.logit.total_cmp(&b.0.logit));
+        let to_block = held_out.iter().filter(|(_, block)| *block).count();
+        let (mut allow_below, mut block_above) = (f32::NEG_INFINITY, f32::INFINITY);
+        for (missed, (evidence, _)) in held_out.iter().filter(|(_, block)| *block).enumerate() {
+            if is_within(missed, to_block, bound.missed) {
+                allow_below = evidence.logit.min(0.0);
             }
         }
-        let (mut block_above, mut blocked, mut right) = (f32::INFINITY, 0, 0);
-        for pair in groups.windows(2).rev() {
-            (blocked, right) = (blocked + pair[1].len(), right + blocks_in(pair[1]));
-            if share_at_least(right as f64, blocked as f64, CERTAINTY) >= BOUND {
-                block_above = pair[0][0].0.midpoint(pair[1][0].0);
+        let mut wrong = 0;
+        for (blocked, (evidence, block)) in held_out.iter().rev().enumerate() {
+            if is_within(wrong, blocked, bound.wrong_blocks) {
+                block_above = evidence.logit.max(0.0);
             }
+            wrong += usize::from(!block);
         }
-        // The bound is a ceiling on errors, not a budget: it never decides against its own odds.
-        Self { allow_below: allow_below.min(0.0), block_above: block_above.max(0.0), min_familiarity }
+        Self { allow_below, block_above, min_familiarity }
     }
 
-    pub fn guess(&self, score: Score) -> Guess {
-        match score.logit {
-            _ if score.familiarity < self.min_familiarity => Guess::Abstain,
+    pub fn guess(&self, evidence: &Evidence) -> Guess {
+        match evidence.logit {
+            _ if evidence.familiarity < self.min_familiarity => Guess::Abstain,
             logit if logit < self.allow_below => Guess::Allow,
             logit if logit > self.block_above => Guess::Block,
             _ => Guess::Abstain,
