@@ -9,5 +9,5 @@ mod text;
 #[cfg(feature = "transformer")]
 pub mod transformer;
 
-pub use ngram::{Example, Guess, NgramModel, Report};
+pub use ngram::{Bound, Counts, Example, Features, Guess, NgramModel, Report};
 pub use rules::Rules;
