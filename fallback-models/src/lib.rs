@@ -12,3 +12,5 @@ pub mod transformer;
 
 pub use ngram::{Example, Guess, NgramModel, Report};
 pub use rules::{RuleList, Rules};
+pub use ngram::{Bound, Counts, Example, Features, Guess, NgramModel, Report};
+pub use rules::Rules;
