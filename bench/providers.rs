@@ -37,7 +37,7 @@ impl Site {
         provider.set_health(health);
         let settings = format!(
             "[providers.main]\nkind = 'openai'\nurl = '{}'\n{provider_settings}\n[queues.moderation]\nprovider = 'main'\n\
-             concurrency = 64\nbatch = {batch}\nrules = [{{ name = 'all', terms = ['comment'], outage_only = true }}]",
+             concurrency = 64\nbatch = {batch}\nrules.all = {{ terms = ['comment'], outage_only = true }}",
             provider.url()
         );
         std::fs::write(folder.path().join("backstop.toml"), settings)?;

@@ -35,6 +35,11 @@ impl Admin {
         Ok(queues.into_iter().collect())
     }
 
+    /// A queue's settings as its workers have them: the live ones, over the file's.
+    pub async fn queue_settings(&self, queue: &str) -> Result<QueueSettings> {
+        self.settings_of(&*self.ledger(queue)?, &self.live().await?).await
+    }
+
     /// Deletes a queue with all its jobs, results and dead letters.
     pub async fn delete_queue(&self, queue: &str) -> Result<()> {
         self.ledger(queue)?.destroy().await
@@ -44,7 +49,7 @@ impl Admin {
         Ok(Ledger::new(&self.backend, queue, self.settings.queue(queue, QueueSettings::default())?))
     }
 
-    /// A queue's settings as its workers have them: the live ones, over the file's, over those that they have in code.
+    /// Of what workers have in code, it knows the review settings.
     pub(crate) async fn settings_of(&self, ledger: &Ledger, live: &Live) -> Result<QueueSettings> {
         let review = ledger.kinds().await?.pop().map(|kind| kind.review).unwrap_or_default();
         let (queue, defaults) = (ledger.queue(), QueueSettings { review, ..Default::default() });

@@ -129,7 +129,7 @@ impl Admin {
     /// A queue's level 2.
     pub async fn model_status(&self, queue: &str) -> Result<ModelStatus> {
         let (ledger, book) = (self.restored(queue).await?, ModelBook::read(&self.backend, queue).await?);
-        let is_on = self.settings_of(&ledger, &self.live().await?).await?.switches.local_model;
+        let is_on = self.queue_settings(queue).await?.switches.local_model;
         let in_service = book.basis.and_then(|basis| book.text_model(basis)).filter(|_| is_on);
         let (verdicts, since) = book.sample.last_hour;
         let per_hour =

@@ -49,7 +49,7 @@ impl Admin {
             return Err(Error::Invalid(format!("a reviewer's name must be 1 to {MAX_TEXT_BYTES} bytes")));
         }
         let ledger = self.restored(queue).await?;
-        let settings = self.settings_of(&ledger, &self.live().await?).await?.review;
+        let settings = self.queue_settings(queue).await?.review;
         Ok(Reviewer { ledger, name: name.into(), settings })
     }
 

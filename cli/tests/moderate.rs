@@ -110,7 +110,7 @@ async fn when_the_model_cannot_be_fetched_it_says_so_and_the_chain_answers() {
     let folder = Folder::new();
     folder.write(
         "backstop.toml",
-        "[queues.moderation]\nrules = [{ name = 'rude', terms = ['idiot'], outage_only = true }]",
+        "[queues.moderation]\nrules.rude = { terms = ['idiot'], outage_only = true }",
     );
     folder.write("rows.txt", &numbered(2));
     let mut command = folder.command("moderate rows.txt --json");
@@ -166,9 +166,9 @@ async fn a_bad_row_and_a_refused_one_do_not_stop_the_rest() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_run_pays_only_for_rows_that_are_undecided_provisional_or_edited() {
-    let rules = "rules = [{ name = 'rough', terms = ['idiot'], outage_only = true }]";
+    let rules = "rules.rough = { terms = ['idiot'], outage_only = true }";
     let (folder, provider) =
-        Folder::with_provider(&format!("patience = '1s'\nreview_room = 10\n{rules}")).await;
+        Folder::with_provider(&format!("patience = '1s'\nreview.room = 10\n{rules}")).await;
     folder.write("rows.txt", &numbered(2000));
     provider.set_health(Health { failure: Some(500), failing_after: 500, ..Default::default() });
     let first = folder.run("moderate rows.txt --output out.jsonl");

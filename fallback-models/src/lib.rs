@@ -10,7 +10,5 @@ mod text;
 #[cfg(feature = "transformer")]
 pub mod transformer;
 
-pub use ngram::{Example, Guess, NgramModel, Report};
+pub use ngram::{Example, Features, NgramModel, Report};
 pub use rules::{RuleList, Rules};
-pub use ngram::{Bound, Counts, Example, Features, Guess, NgramModel, Report};
-pub use rules::Rules;

@@ -140,19 +140,13 @@ impl Scorecard {
     pub const ALL: &str = "all";
 
     /// The groups that one verdict counts in.
-    pub fn groups_of(script: Option<&str>, categories: &[String]) -> Vec<String> {
-        let categories = categories.iter().map(|category| Self::category(category));
-        [Self::ALL.into()].into_iter().chain(script.map(Self::script)).chain(categories).collect()
-    }
-
-    /// The name of a script's group.
-    pub fn script(script: &str) -> String {
-        format!("script {script}")
-    }
-
-    /// The name of a category's group.
-    pub fn category(category: &str) -> String {
-        format!("category {category}")
+    pub fn groups_of(script: Option<&str>, categories: &[impl AsRef<str>]) -> Vec<String> {
+        let categories = categories.iter().map(|category| format!("category {}", category.as_ref()));
+        [Self::ALL.into()]
+            .into_iter()
+            .chain(script.map(|script| format!("script {script}")))
+            .chain(categories)
+            .collect()
     }
 
     /// Counts a guess in each of `groups`. `place` rises from one verdict to the next.

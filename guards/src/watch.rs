@@ -74,7 +74,7 @@ mod tests {
             (0..verdicts).find_map(|_| {
                 *place += 1;
                 let (block, is_grave) = (random.bool(), random.u8(..50) == 0);
-                let categories = Vec::from_iter((block && is_grave).then(|| "grave".into()));
+                let categories = Vec::from_iter((block && is_grave).then_some("grave"));
                 let error_rate = if !block {
                     wrong
                 } else if is_grave {

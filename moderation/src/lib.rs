@@ -14,9 +14,13 @@ mod rules;
 mod screen;
 mod verdict;
 
+#[cfg(feature = "transformer")]
+pub use backstop_fallback_models::image::Classifier;
+pub use backstop_fallback_models::image::{ImageHash, Picture};
 pub use fetch::Fetcher;
 pub use job::{Image, Moderate};
 pub use level2::Hint;
 pub use moderator::{DEFAULT_MODEL, Moderator};
 pub use providers::{Limits, Provider, TextLimit, Verdicts};
+pub use rules::{BlockLists, Scope};
 pub use verdict::{Action, Verdict};

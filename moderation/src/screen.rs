@@ -3,7 +3,7 @@
 use crate::{
     Fetcher, Image, Moderate, Verdict,
     heavy::off_thread,
-    rules::{Lists, LiveRules, Scope},
+    rules::{BlockLists, LiveRules, Scope},
 };
 use backstop_job::{Failure, QueueSettings, Result};
 use backstop_worker::{Content, Screened, Task};
@@ -41,7 +41,7 @@ impl Screen {
         &self,
         text: String,
         mut image: Image,
-        lists: Arc<Lists>,
+        lists: Arc<BlockLists>,
         scope: Scope,
     ) -> Result<Screened<Moderate, Verdict>, Failure> {
         let is_enclosed = matches!(image, Image::Base64(_));
@@ -52,7 +52,7 @@ impl Screen {
             let matched;
             (matched, image) = off_thread(move || {
                 let _seat = seat;
-                (image.decode(max_pixels).map(|picture| lists.on_picture(&picture, &scope)), image)
+                (lists.on_image(Some(&image), &scope, max_pixels), image)
             })
             .await?;
             // A list that binds must not be got round with a picture that it cannot see.
@@ -70,10 +70,9 @@ impl Screen {
 
     /// Level 1. It blocks.
     pub fn in_outage(&self, Task { job, tenant, .. }: &Task<Moderate>) -> Option<Verdict> {
-        let (lists, scope) = (self.rules.current(), Scope { tenant: tenant.clone(), is_outage: true });
-        lists.on_text(&job.text, &scope).or_else(|| {
-            let image = job.image.as_ref().filter(|_| lists.has_hashes(&scope))?;
-            lists.on_picture(&image.decode(self.max_pixels).ok()?, &scope)
-        })
+        self.rules
+            .current()
+            .ruling(job, &Scope { tenant: tenant.clone(), is_outage: true }, self.max_pixels)
+            .ok()?
     }
 }

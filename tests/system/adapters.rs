@@ -370,7 +370,13 @@ async fn a_new_policy_applies_at_once_and_to_cached_verdicts_with_no_new_call() 
 
     let item = rig.admin.find("moderation", Shelf::Review, &grey.key).await.unwrap().remove(0);
     let decision = Verdict { categories: [("harassment".into(), 0.45)].into(), ..Action::Allow.into() };
-    rig.admin.decide("moderation", item.parked.job.id, &decision).await.unwrap();
+    rig.admin
+        .reviewer("moderation", "lee")
+        .await
+        .unwrap()
+        .decide(item.parked.job.id, &decision, "")
+        .await
+        .unwrap();
     assert_eq!((rig.judge(jobs()).await, rig.vendor.take().len()), (vec!["allow".into(); 2], 1));
 }
 

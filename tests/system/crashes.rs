@@ -11,8 +11,8 @@ use std::sync::{
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-/// Between them, these take every step: claim, record, outbox, ack, wake, replay, decide and sweep.
-const TEXTS: [&str; 5] = ["fine", "retried", "replayed", "decided", "left dead"];
+/// Between them, these take every step: claim, record, outbox, ack, wake, replay, recall, escalate, decide and sweep.
+const TEXTS: [&str; 6] = ["fine", "retried", "replayed", "decided", "guessed", "left dead"];
 
 /// One process that works and operates until all is settled. It can be run again after a crash.
 async fn whole_life(backend: Backend, calls: Calls, is_mended: Arc<AtomicBool>) {
@@ -24,11 +24,14 @@ async fn whole_life(backend: Backend, calls: Calls, is_mended: Arc<AtomicBool>) 
         std::future::ready(match task.job.0.as_str() {
             "retried" if task.attempt == 1 => Err(Failure::transient("once")),
             "replayed" if !mended.load(SeqCst) => Err(Failure::invalid("not yet")),
+            "guessed" if task.attempt == 1 => Err(Failure::transient("once")),
             "left dead" => Err(Failure::invalid("never")),
             "decided" => Err(Failure::declined("unsure")),
             text => Ok(text.to_owned()),
         })
     });
+    let pool =
+        pool.fallback(Fallback::new().simplified(|Note(text)| (text == "guessed").then(|| "a guess".into())));
     let (_worker, admin) = (start(&backend, pool), Admin::new(backend.clone()));
     let producer = Producer::new(backend.clone());
     // Nothing is enqueued again here, which would hide a lost job.
@@ -41,10 +44,15 @@ async fn whole_life(backend: Backend, calls: Calls, is_mended: Arc<AtomicBool>) 
         admin.replay(QUEUE, &[item.parked.job.id]).await.unwrap();
     }
     for item in listed(&backend, Shelf::Review).await {
-        admin.decide(QUEUE, item.parked.job.id, &"decided").await.unwrap();
+        let (reviewer, job) = (reviewer(&backend, "lee").await, item.parked.job.id);
+        if item.parked.cause != Cause::Escalated {
+            reviewer.escalate(job, "").await.unwrap();
+        }
+        reviewer.decide(job, &"decided", "").await.unwrap();
     }
-    for (ticket, text) in tickets.iter().zip(&TEXTS[..4]) {
-        assert_eq!(ticket.wait_until(|state| state == State::Done).await.unwrap().result.unwrap(), *text);
+    for (ticket, text) in tickets.iter().zip(&TEXTS[..5]) {
+        ticket.wait_until(|state| state == State::Done).await.unwrap();
+        assert_eq!(ticket.wait_final().await.unwrap().result.unwrap(), *text);
     }
     eventually("every spent copy is swept and every delivery acked", || async {
         let mut copies = 0;

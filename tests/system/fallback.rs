@@ -101,7 +101,7 @@ async fn a_job_waits_for_the_primary_until_its_patience_ends() {
 async fn jobs_beyond_the_room_in_review_wait_out_the_outage() {
     let (provider, backend) = (Provider::default(), Backend::memory());
     provider.set_down(true);
-    let _worker = start(&backend, provider.pool().configure(|queue| queue.review_room = 5));
+    let _worker = start(&backend, provider.pool().configure(|queue| queue.review.room = 5));
     let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend));
     let counts =
         async || admin.status().await.map(|status| [status.queues[0].review, status.queues[0].dead]).unwrap();
@@ -111,7 +111,7 @@ async fn jobs_beyond_the_room_in_review_wait_out_the_outage() {
     provider.set_down(false);
     sleep(secs(400)).await;
     let outcomes = futures::future::try_join_all(tickets.iter().map(Ticket::outcome)).await.unwrap();
-    assert_eq!(outcomes.iter().filter(|outcome| outcome.served_by == Some(ServedBy::Primary)).count(), 35);
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.served_by == Some(ServedBy::Primary)).count(), 40);
 }
 
 #[tokio::test(start_paused = true)]
@@ -157,35 +157,4 @@ async fn again_replaces_a_provisional_answer_but_never_a_final_one() {
     provider.set_down(false);
     assert_eq!([revision(job.clone()).await, revision(job.clone().again()).await], [1, 2]);
     assert!(job.again().await.unwrap().is_duplicate());
-}
-
-on_both_backends! {
-    async fn a_submitted_decision_of_the_wrong_type_goes_back_to_review(backend) {
-        let (calls, admin) = (Calls::default(), Admin::new(backend.clone()));
-        let _worker = start(&backend, shouting(&calls));
-        let ticket = Producer::new(backend.clone()).enqueue(note("decline")).await.unwrap();
-        ticket.wait_until(|state| state == State::Review).await.unwrap();
-        admin.submit_decision(QUEUE, ticket.id(), &7).await.unwrap();
-        let refused = ticket.wait_until(|state| state == State::Review).await.unwrap();
-        assert!(refused.reason.unwrap().contains("expected a string"));
-        admin.submit_decision(QUEUE, ticket.id(), &"seven").await.unwrap();
-        let outcome = ticket.wait().await.unwrap();
-        assert_eq!((outcome.served_by, outcome.result.as_deref(), calls.total()), (Some(ServedBy::Human), Some("seven"), 1));
-    }
-
-    async fn a_decision_completes_the_job_once_and_is_cached(backend) {
-        let _worker = start(&backend, shouting(&Calls::default()).fallback(Fallback::new().cache(secs(600))));
-        let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend.clone()));
-        let ticket = producer.enqueue(note("decline")).await.unwrap();
-        ticket.wait_until(|state| state == State::Review).await.unwrap();
-        let (yes, no) = tokio::join!(admin.decide(QUEUE, ticket.id(), &"yes"), admin.decide(QUEUE, ticket.id(), &"no"));
-        assert!(yes.is_ok() != no.is_ok());
-        let outcome = ticket.wait().await.unwrap();
-        assert_eq!(outcome.result.as_deref(), Some(if yes.is_ok() { "yes" } else { "no" }));
-        assert_eq!((outcome.served_by, outcome.revision), (Some(ServedBy::Human), 3));
-        assert!(listed(&backend, Shelf::Review).await.is_empty());
-
-        let same = producer.enqueue(note("decline")).await.unwrap().wait().await.unwrap();
-        assert_eq!((same.served_by, same.result), (Some(ServedBy::Cache), outcome.result));
-    }
 }

@@ -4,7 +4,7 @@ use crate::support::{site::*, *};
 use backstop_drill::Health;
 use tokio::process::Child;
 
-const ROUGH: &str = "rules = [{ name = 'all', terms = ['comment'], outage_only = true }]";
+const ROUGH: &str = "rules.all = { terms = ['comment'], outage_only = true }";
 
 async fn four_workers(site: &Site) -> [Child; 4] {
     let workers = [(); 4].map(|()| site.worker());

@@ -96,7 +96,7 @@ on_both_backends! {
         let worker = start(&backend, shouting(&Calls::default()));
         let tickets = enqueue(&backend, numbered("decline", 3)).await;
         eventually("three copies are parked", || async { messages_in(&backend, "review").await == 3 }).await;
-        Admin::new(backend.clone()).decide(QUEUE, tickets[1].id(), &"fine").await.unwrap();
+        reviewer(&backend, "lee").await.decide(tickets[1].id(), &"fine", "").await.unwrap();
         eventually("the sweep is done with it", || async {
             backend.store.tally(QUEUE, Shelf::Review).await.unwrap().retired == 0
         }).await;

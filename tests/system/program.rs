@@ -18,8 +18,8 @@ fn table(numbers: impl Iterator<Item = usize>) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_goes_through_an_outage_and_a_killed_worker_and_every_level_serves() {
-    let settings = "concurrency = 4\npatience = '2s'\nreview_room = 3\ncache_fresh = '0s'\nlocal_model = 'tiny.model'\n\
-        rules = [{ name = 'post 7', terms = ['post 7'] }, { name = 'rough', terms = ['scam'], outage_only = true }]";
+    let settings = "concurrency = 4\npatience = '2s'\nreview.room = 3\ncache_fresh = '0s'\nlocal_model.file = 'tiny.model'\nswitches.recheck = false\n\
+        rules = { seven = { terms = ['post 7'] }, rough = { terms = ['scam'], outage_only = true } }";
     let site = Site::new(settings).await;
     site.write("train.csv", table((10_000..13_000).filter(|number| number % 6 < 4)));
     site.run("model train train.csv --label label --out tiny.model").await;

@@ -3,7 +3,7 @@
 use crate::support::*;
 use backstop::Backend;
 use backstop_backend::{
-    Change, Content, Entry, EntryWrite, Expect, Row, RowWrite, Stamp, Tally, Written, key_digest,
+    Change, Content, Entry, EntryWrite, Expect, Pile, Row, RowWrite, Set, Stamp, Tally, Written, key_digest,
 };
 use backstop_job::{Digest, JobId, Shelf, Timestamp};
 use bytes::Bytes;
@@ -38,6 +38,7 @@ fn parked(number: u16, step: u32, at: u64) -> EntryWrite {
         entry: Entry { id: id(number), step, content: Some(content) },
         budget: u32::MAX.into(),
         room: None,
+        group: None,
     }
 }
 
@@ -142,7 +143,7 @@ on_both_backends! {
         index(&backend, (0..1300).map(|number| parked(number, 1, 1000 - u64::from(number / 2))).collect()).await;
         let mut positions = Vec::new();
         loop {
-            let page = backend.store.page(QUEUE, Shelf::Review, positions.last().copied(), Timestamp(900)).await.unwrap();
+            let page = backend.store.page(QUEUE, Shelf::Review, positions.last().copied(), Timestamp(900), 500).await.unwrap();
             if page.is_empty() {
                 break;
             }
@@ -194,13 +195,31 @@ on_both_backends! {
             [(7, vec![7, 7]), (0, vec![7, 50]), (3, vec![10, 53]), (0, vec![10, 200])]);
     }
 
-    async fn the_cache_drops_its_oldest_to_keep_its_budget(backend) {
-        let keys = [1, 2, 3].map(|number| Digest([number; 16]));
-        let value = Bytes::from(vec![7; 800]);
-        for key in [keys[0], keys[1], keys[0], keys[2]] {
-            backend.store.cache_put(QUEUE, &[(key, value.clone())], secs(600), 2000).await.unwrap();
-        }
-        assert_eq!(backend.store.cache_get(QUEUE, &keys).await, Ok(vec![Some(value.clone()), None, Some(value)]));
+    async fn a_pile_keeps_its_order_and_drops_its_oldest_to_keep_its_budget(backend) {
+        let (pile, store) = (Pile { name: "pile", max_age: secs(600), budget: 2000 }, &backend.store);
+        let (keys, value) = ([1, 2, 3].map(|number| Digest([number; 16])), Bytes::from(vec![7; 800]));
+        store.pile_put(QUEUE, pile, &[keys[0], keys[1], keys[0]].map(|key| (key, value.clone()))).await.unwrap();
+        store.pile_put(QUEUE, pile, &[(keys[2], value.clone())]).await.unwrap();
+        assert_eq!(store.pile_get(QUEUE, "pile", &keys).await, Ok(vec![Some(value.clone()), None, Some(value)]));
+        let page = store.pile_page(QUEUE, "pile", 0).await.unwrap();
+        assert_eq!(Vec::from_iter(page.iter().map(|piled| piled.key)), [keys[0], keys[2]]);
+        assert_eq!(store.pile_page(QUEUE, "pile", page[0].place).await.unwrap(), page[1..]);
+
+        store.pile_put(QUEUE, pile, &[(keys[0], Bytes::new())]).await.unwrap();
+        assert_eq!(store.pile_page(QUEUE, "pile", 0).await.unwrap(), page[1..]);
+        eventually("the last is too old", || async {
+            store.pile_put(QUEUE, Pile { max_age: millis(200), ..pile }, &[]).await.unwrap();
+            store.pile_page(QUEUE, "pile", 0).await.unwrap().is_empty()
+        }).await;
+    }
+
+    async fn entries_are_found_by_their_group_or_their_room_until_they_leave(backend) {
+        let (ours, theirs) = (Digest([1; 16]), Digest([2; 16]));
+        let grouped = |number, group, room| EntryWrite { group: Some(group), room, ..parked(number, 1, 0) };
+        index(&backend, vec![grouped(1, ours, None), grouped(2, theirs, Some(9)), grouped(3, ours, Some(9)), grouped(4, ours, None), retired(3, 2)]).await;
+        let members = async |set, most| backend.store.members(QUEUE, Shelf::Review, set, most).await.unwrap();
+        assert_eq!([members(Set::Group(ours), 9).await, members(Set::Group(ours), 1).await, members(Set::InRoom, 9).await],
+            [vec![id(1), id(4)], vec![id(1)], vec![id(2)]]);
     }
 }
 

@@ -12,6 +12,7 @@ mod moderate;
 mod picture;
 mod results;
 mod review;
+mod rules;
 mod status;
 mod submit;
 mod switches;
@@ -47,6 +48,9 @@ pub enum Command {
     /// See what an outage would look like, and train, try, pin and export the tiny local model
     #[command(subcommand)]
     Model(model::Command),
+    /// Try the block lists on a file, and hash pictures for them
+    #[command(subcommand)]
+    Rules(rules::Command),
     /// Forget what a provider or a stretch of time put in the cache and taught the model
     Forget(forget::Arguments),
     /// Time enqueueing and draining no-op jobs, on a queue of their own
@@ -78,6 +82,7 @@ impl Command {
             Self::Review(arguments) => review::run(arguments, deployment).await,
             Self::Model(command) => model::run(command, deployment).await,
             Self::Forget(arguments) => forget::run(arguments, deployment).await,
+            Self::Rules(command) => rules::run(command, deployment).await,
             Self::Bench(arguments) => bench::run(arguments, deployment).await,
         }
     }

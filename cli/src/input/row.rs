@@ -61,10 +61,13 @@ impl Row {
         })
     }
 
+    pub fn content(&self) -> Moderate {
+        self.image.iter().cloned().fold(Moderate::text(&self.text), Moderate::with_image)
+    }
+
     /// The row as a job.
     pub fn job(&self, producer: &Producer, queue: &str) -> Enqueue<Moderate> {
-        let job = producer
-            .enqueue(self.image.iter().cloned().fold(Moderate::text(&self.text), Moderate::with_image));
+        let job = producer.enqueue(self.content());
         let job = job.queue(queue).key(self.key.to_string()).meta(Meta { id: &self.id });
         let job = self.tenant.iter().fold(job, Enqueue::tenant);
         self.subject.iter().fold(job, Enqueue::subject)

@@ -32,6 +32,21 @@ impl Picture {
         self.is_animated
     }
 
+    /// Whether one side is over twice the other, so that a crop of its centre shows under half of it.
+    pub fn is_strip(&self) -> bool {
+        let (width, height) = self.pixels.dimensions();
+        width.max(height) > 2 * width.min(height)
+    }
+
+    /// Its rows of red, green and blue, shrunk to fit a box.
+    pub fn thumbnail(&self, most_wide: u32, most_high: u32) -> Vec<Vec<[u8; 3]>> {
+        let (width, height) = self.pixels.dimensions();
+        let shrink =
+            (f64::from(width) / f64::from(most_wide)).max(f64::from(height) / f64::from(most_high)).max(1.0);
+        let [width, height] = [width, height].map(|side| ((f64::from(side) / shrink) as u32).max(1));
+        thumbnail(&self.pixels, width, height).rows().map(|row| row.map(|pixel| pixel.0).collect()).collect()
+    }
+
     /// `None` for a picture too plain or small to hash, which would match every other plain one.
     pub fn hash(&self) -> Option<ImageHash> {
         pdq::hash(&self.pixels)

@@ -11,9 +11,9 @@ mod scripts;
 mod thresholds;
 mod train;
 
+pub use backstop_guards::{Bound, Guess};
 pub use features::Features;
-pub use report::{Counts, Report};
-pub use thresholds::Bound;
+pub use report::Report;
 pub use train::Example;
 
 use evidence::Evidence;
@@ -28,17 +28,6 @@ pub struct NgramModel {
     /// The scripts that it has learned, by name.
     scripts: BTreeMap<String, Thresholds>,
     bound: Bound,
-}
-
-/// What the tiny model makes of a text.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Guess {
-    /// Clean, within the model's bound.
-    Allow,
-    /// To be blocked, within the model's bound.
-    Block,
-    /// Too close to call, or unlike what it was trained on.
-    Abstain,
 }
 
 impl NgramModel {

@@ -1,51 +1,24 @@
-use super::{Guess, train::Sample};
+use super::Features;
+use backstop_guards::{Counts, Guess, Scorecard};
 use std::collections::BTreeMap;
 
-/// Out-of-fold counts over the examples that set the bound. Copies of a text count once.
+/// How a model did on texts that it was not trained on.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Report {
-    /// Every text.
-    pub all: Counts,
-    /// By main script, learned or not.
-    pub scripts: BTreeMap<String, Counts>,
-    /// The texts to block, by what they are blocked for.
-    pub categories: BTreeMap<String, Counts>,
-}
-
-/// How a model did on some texts.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Counts {
-    /// All of them.
-    pub texts: u64,
-    /// Those that it allowed or blocked.
-    pub decided: u64,
-    /// Those that should be blocked.
-    pub to_block: u64,
-    /// Those that should be blocked, and that it allowed.
-    pub missed: u64,
-    /// Those that it blocked.
-    pub blocked: u64,
-    /// Those that it blocked, and should not have.
-    pub wrongly_blocked: u64,
+    /// The counts of all texts, of each script and of each category, named as on a [`Scorecard`].
+    pub groups: BTreeMap<String, Counts>,
 }
 
 impl Report {
-    pub(super) fn count(&mut self, sample: &Sample, guess: Guess) {
-        self.all.count(sample.block, guess);
-        self.scripts.entry(sample.features.script().into()).or_default().count(sample.block, guess);
-        for category in &sample.categories {
-            self.categories.entry((*category).into()).or_default().count(sample.block, guess);
+    /// Counts one guess. `categories` are those that the text should be blocked for.
+    pub fn count(&mut self, features: &Features, categories: &[&str], guess: Guess, should_block: bool) {
+        for group in Scorecard::groups_of(Some(features.script()), categories) {
+            self.groups.entry(group).or_default().add(guess, should_block);
         }
     }
-}
 
-impl Counts {
-    fn count(&mut self, block: bool, guess: Guess) {
-        self.texts += 1;
-        self.decided += u64::from(guess != Guess::Abstain);
-        self.to_block += u64::from(block);
-        self.missed += u64::from(block && guess == Guess::Allow);
-        self.blocked += u64::from(guess == Guess::Block);
-        self.wrongly_blocked += u64::from(!block && guess == Guess::Block);
+    /// The counts of all texts.
+    pub fn all(&self) -> Counts {
+        self.groups.get(Scorecard::ALL).copied().unwrap_or_default()
     }
 }

@@ -1,24 +1,9 @@
-use super::{Guess, evidence::Evidence};
+use super::{Bound, Guess, evidence::Evidence};
 use backstop_guards::share_at_least;
 use serde::{Deserialize, Serialize};
 
 /// 95% confidence, one-sided.
 const CERTAINTY: f64 = 1.645;
-
-/// The errors that a model may make, each a share, at 95% confidence.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Bound {
-    /// Of the texts to block, those that it allows.
-    pub missed: f64,
-    /// Of its blocks, those that are wrong.
-    pub wrong_blocks: f64,
-}
-
-impl Default for Bound {
-    fn default() -> Self {
-        Self { missed: 0.02, wrong_blocks: 0.02 }
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Thresholds {

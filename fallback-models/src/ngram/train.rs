@@ -58,8 +58,10 @@ impl NgramModel {
         let mut report = Report::default();
         for (sample, evidence) in &held_out {
             report.count(
-                sample,
+                sample.features,
+                &Vec::from_iter(sample.categories.iter().copied()),
                 model.thresholds(sample.features).map_or(Guess::Abstain, |t| t.guess(evidence)),
+                sample.block,
             );
         }
         Ok((model, report))

@@ -60,7 +60,9 @@ impl Heavy for ImageClassifier {
             model.scores(&picture).ok().filter(|scores| scores.iter().all(|score| score.is_finite()))?;
         let verdict =
             self.safe.verdict(model.labels().iter().map(String::as_str).zip(scores), model.picks_one_label());
-        // It cannot vouch for frames that it did not see.
-        Some(verdict).filter(|verdict| verdict.action == Action::Block || !picture.is_animated())
+        // It cannot vouch for frames or ends that it did not see.
+        Some(verdict).filter(|verdict| {
+            verdict.action == Action::Block || !(picture.is_animated() || picture.is_strip())
+        })
     }
 }

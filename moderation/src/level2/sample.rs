@@ -117,7 +117,8 @@ pub(super) fn train(
     });
     let (model, report) = NgramModel::train(&Vec::from_iter(examples), Bound::from(&terms.settings)).ok()?;
     let permitted = |counts: Counts| if terms.settings.allows { counts } else { counts.without_allows() };
-    let held_out = BTreeMap::from_iter(report.groups().map(|(group, counts)| (group, permitted(counts))));
+    let held_out =
+        BTreeMap::from_iter(report.groups.into_iter().map(|(group, counts)| (group, permitted(counts))));
 
     let mut taught = HashMap::new();
     for (source, at) in lessons.iter().filter_map(|lesson| Some((lesson.source.as_ref()?, lesson.at))) {

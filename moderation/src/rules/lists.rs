@@ -1,18 +1,16 @@
 //! One version of the block lists, ready to match.
 
 use super::file::{self, Stamp};
-use crate::{Action, Verdict};
-use backstop_fallback_models::{
-    RuleList, Rules,
-    image::{HashLists, Picture},
-};
+use crate::{Action, Image, Moderate, Verdict};
+use backstop_fallback_models::{RuleList, Rules, image::HashLists};
 use backstop_job::{Error, Result, RuleSettings};
 use std::collections::BTreeMap;
 
 /// What a spreadsheet leaves around an entry.
 const PADDING: [char; 5] = ['"', ',', ';', '\t', ' '];
 
-pub(crate) struct Lists {
+/// A queue's rules, with their files read.
+pub struct BlockLists {
     pub(super) settings: BTreeMap<String, RuleSettings>,
     pub(super) stamps: Vec<Stamp>,
     rules: Vec<Rule>,
@@ -28,13 +26,17 @@ struct Rule {
 }
 
 /// Which rules apply: the binding ones or the rough ones, of all tenants and of this one.
-pub(crate) struct Scope {
+#[derive(Debug, Clone)]
+pub struct Scope {
+    /// The job's tenant.
     pub tenant: Option<String>,
+    /// Whether it is the rules for outages only.
     pub is_outage: bool,
 }
 
-impl Lists {
-    pub(super) fn load(settings: BTreeMap<String, RuleSettings>) -> Result<Self> {
+impl BlockLists {
+    /// Reads and compiles them. It blocks.
+    pub fn load(settings: BTreeMap<String, RuleSettings>) -> Result<Self> {
         let (stamps, mut rules, mut texts, mut pictures) =
             (file::stamps(&settings), Vec::new(), Vec::new(), Vec::new());
         for (name, rule) in &settings {
@@ -61,18 +63,30 @@ impl Lists {
         Ok(Self { settings, stamps, rules, texts: Rules::new(&texts)?, pictures: HashLists::new(pictures) })
     }
 
-    pub fn on_text(&self, text: &str, scope: &Scope) -> Option<Verdict> {
+    /// The verdict of a rule that a job breaks. It blocks, and fails on a picture that it needs and cannot see.
+    pub fn ruling(&self, job: &Moderate, scope: &Scope, max_pixels: u64) -> Result<Option<Verdict>> {
+        self.on_text(&job.text, scope)
+            .map_or_else(|| self.on_image(job.image.as_ref(), scope, max_pixels), |verdict| Ok(Some(verdict)))
+    }
+
+    pub(crate) fn on_text(&self, text: &str, scope: &Scope) -> Option<Verdict> {
         self.rules.iter().find(|rule| rule.applies(scope))?;
         self.texts.broken_by(text, |rule| self.rules[rule].applies(scope)).map(|rule| self.verdict(rule))
     }
 
-    pub fn on_picture(&self, picture: &Picture, scope: &Scope) -> Option<Verdict> {
-        self.pictures
-            .matched_by(picture, |rule| self.rules[rule].applies(scope))
-            .map(|rule| self.verdict(rule))
+    pub(crate) fn on_image(
+        &self,
+        image: Option<&Image>,
+        scope: &Scope,
+        max_pixels: u64,
+    ) -> Result<Option<Verdict>> {
+        let Some(image) = image.filter(|_| self.has_hashes(scope)) else { return Ok(None) };
+        let rule =
+            self.pictures.matched_by(&image.decode(max_pixels)?, |rule| self.rules[rule].applies(scope));
+        Ok(rule.map(|rule| self.verdict(rule)))
     }
 
-    pub fn has_hashes(&self, scope: &Scope) -> bool {
+    pub(crate) fn has_hashes(&self, scope: &Scope) -> bool {
         self.rules.iter().any(|rule| rule.has_hashes && rule.applies(scope))
     }
 

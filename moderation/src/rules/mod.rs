@@ -3,7 +3,7 @@
 mod file;
 mod lists;
 
-pub(crate) use lists::{Lists, Scope};
+pub use lists::{BlockLists, Scope};
 
 use crate::heavy::off_thread;
 use arc_swap::ArcSwap;
@@ -17,7 +17,7 @@ use tokio::time::sleep;
 const LOOK_AGAIN: Duration = Duration::from_millis(400);
 
 pub(crate) struct LiveRules {
-    lists: ArcSwap<Lists>,
+    lists: ArcSwap<BlockLists>,
     /// Why the files as they now are cannot be used.
     mistake: Mutex<Option<String>>,
 }
@@ -25,18 +25,18 @@ pub(crate) struct LiveRules {
 impl LiveRules {
     pub fn new(queue: &QueueSettings) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            lists: ArcSwap::from_pointee(Lists::load(queue.rules.clone())?),
+            lists: ArcSwap::from_pointee(BlockLists::load(queue.rules.clone())?),
             mistake: None.into(),
         }))
     }
 
-    pub fn current(&self) -> Arc<Lists> {
+    pub fn current(&self) -> Arc<BlockLists> {
         self.lists.load_full()
     }
 
-    async fn reload(&self, queue: &str, old: &Arc<Lists>) {
+    async fn reload(&self, queue: &str, old: &Arc<BlockLists>) {
         let settings = old.settings.clone();
-        *self.mistake.lock() = match off_thread(|| Lists::load(settings)).await.flatten() {
+        *self.mistake.lock() = match off_thread(|| BlockLists::load(settings)).await.flatten() {
             Ok(lists) => {
                 // The settings may have changed meanwhile.
                 self.lists.compare_and_swap(old, Arc::new(lists));
@@ -54,8 +54,9 @@ impl LiveRules {
 #[async_trait]
 impl Attendant for LiveRules {
     fn prepare(self: Arc<Self>, queue: &QueueSettings, _: Vec<Digest>) -> Result<Commit> {
-        let lists =
-            (self.current().settings != queue.rules).then(|| Lists::load(queue.rules.clone())).transpose()?;
+        let lists = (self.current().settings != queue.rules)
+            .then(|| BlockLists::load(queue.rules.clone()))
+            .transpose()?;
         Ok(Box::new(move || {
             if let Some(lists) = lists {
                 self.lists.store(Arc::new(lists));

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use backstop::Backend;
 use backstop_backend::{
-    Allowance, Broker, Change, Depth, Entry, Position, Row, Spent, Store, Subscription, Tally, Written,
+    Allowance, Broker, Change, Depth, Entry, Pile, Piled, Position, Row, Set, Spent, Store, Subscription,
+    Tally, Written,
 };
 use backstop_guards::Pace;
 use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
@@ -110,8 +111,9 @@ impl Store for Fuse {
         shelf: Shelf,
         after: Option<Position>,
         until: Timestamp,
+        most: usize,
     ) -> Result<Vec<Entry>> {
-        self.real.store.page(queue, shelf, after, until).await
+        self.real.store.page(queue, shelf, after, until, most).await
     }
 
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
@@ -142,18 +144,20 @@ impl Store for Fuse {
         self.real.store.spend(name, amount, allowances).await
     }
 
-    async fn cache_get(&self, queue: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
-        self.real.store.cache_get(queue, keys).await
+    async fn members(&self, queue: &str, shelf: Shelf, set: Set, most: usize) -> Result<Vec<JobId>> {
+        self.real.store.members(queue, shelf, set, most).await
     }
 
-    async fn cache_put(
-        &self,
-        queue: &str,
-        values: &[(Digest, Bytes)],
-        max_age: Duration,
-        budget: u64,
-    ) -> Result<()> {
-        self.real.store.cache_put(queue, values, max_age, budget).await
+    async fn pile_get(&self, queue: &str, pile: &str, keys: &[Digest]) -> Result<Vec<Option<Bytes>>> {
+        self.real.store.pile_get(queue, pile, keys).await
+    }
+
+    async fn pile_put(&self, queue: &str, pile: Pile, values: &[(Digest, Bytes)]) -> Result<()> {
+        self.real.store.pile_put(queue, pile, values).await
+    }
+
+    async fn pile_page(&self, queue: &str, pile: &str, after: u64) -> Result<Vec<Piled>> {
+        self.real.store.pile_page(queue, pile, after).await
     }
 
     async fn epoch(&self) -> Result<String> {

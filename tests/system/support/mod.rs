@@ -1,4 +1,5 @@
 pub mod fleet;
+pub mod forum;
 pub mod fuse;
 pub mod proxy;
 mod servers;
@@ -7,7 +8,7 @@ pub mod vendor;
 
 pub use servers::Servers;
 
-use backstop::{Admin, Backend, Failure, Item, Job, Pool, Settings, Shelf, Worker};
+use backstop::{Admin, Backend, Failure, Item, Job, Pool, Reviewer, Settings, Shelf, Worker};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use std::{
@@ -89,6 +90,10 @@ pub fn queue_settings(lines: &str) -> Settings {
 
 pub async fn listed(backend: &Backend, shelf: Shelf) -> Vec<Item> {
     Admin::new(backend.clone()).list(QUEUE, shelf).try_collect().await.unwrap()
+}
+
+pub async fn reviewer(backend: &Backend, name: &str) -> Reviewer {
+    Admin::new(backend.clone()).reviewer(QUEUE, name).await.unwrap()
 }
 
 /// The ready messages in one of the queue's lanes or shelves.

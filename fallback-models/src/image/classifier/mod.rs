@@ -47,6 +47,11 @@ impl Classifier {
         &self.network.labels
     }
 
+    /// Whether its labels exclude each other.
+    pub fn picks_one_label(&self) -> bool {
+        self.network.picks_one_label
+    }
+
     /// A picture's score for each label. They add up to one, unless the model is multi-label. It blocks.
     pub fn scores(&self, picture: &Picture) -> Result<Vec<f32>> {
         self.run(&picture.pixels)

@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub(super) struct Network {
     pub labels: Vec<String>,
-    picks_one_label: bool,
+    pub picks_one_label: bool,
     model: Box<dyn Module + Send + Sync>,
 }
 
