@@ -53,7 +53,7 @@ fn plan(submission: &mut Submission, Stored { record, .. }: &Stored) -> Plan {
     }
     let is_reopened = record.round > 0 && !is_dead;
     if job.appeal.is_some() && !(is_reopened && !record.is_final()) {
-        job.round = record.round + 1;
+        job.round = job.round.max(record.round + 1);
         return Plan::Succeed;
     }
     (job.id, job.round) = (record.id, record.round);
@@ -124,7 +124,7 @@ impl Ledger {
     async fn mark(&self, submissions: &mut [&mut Submission]) -> Vec<Plan> {
         let jobs = submissions.iter_mut().map(|submission| &mut submission.envelope.job);
         for appeal in jobs.filter(|job| job.appeal.is_some()) {
-            // With no record to count on from, only the time is sure to be past every earlier round.
+            // The store may have lost rounds, so only the time is sure to be past them all.
             (appeal.id, appeal.round) = (JobId::random(), (self.now().0 / 1000) as u32);
         }
         let mark =

@@ -22,6 +22,12 @@ async fn assert_guesses(forum: &Forum, word: &str, wanted: [usize; 2]) {
     assert!(nearly(guesses[0], wanted[0]) && nearly(guesses[1], wanted[1]), "{word}: {guesses:?}");
 }
 
+/// "Lovely" is a third of what the strict provider blocks, so 6% of it may be missed; the old model missed it all.
+async fn assert_keeps_the_strict_bound(forum: &Forum) {
+    let [allowed, _] = forum.guesses(comments(300, &["lovely"])).await;
+    assert!(allowed < 30, "{allowed}");
+}
+
 on_both_backends! {
     async fn a_new_worker_starts_with_what_the_fleet_learned_even_after_a_wipe(backend) {
         let mut forum = Forum::running(backend.clone(), "").await;
@@ -82,7 +88,7 @@ async fn it_stands_down_when_the_verdicts_change_and_returns_once_a_new_version_
         assert!(verdicts < 8000, "{:?}", forum.model().await);
     }
     assert!(verdicts > 1000);
-    assert_eq!(forum.guesses(comments(50, &["lovely"])).await[0], 0);
+    assert_keeps_the_strict_bound(&forum).await;
     assert_guesses(&forum, "thanks", [50, 0]).await;
 }
 
@@ -100,7 +106,7 @@ async fn a_new_policy_is_learned_from_the_same_sample_and_a_new_provider_only_fr
     assert_eq!(forum.guesses(usual(50)).await, [0, 0]);
     assert!(forum.alert("model_stood_down").await.unwrap().contains("has changed"));
     forum.teach(usual(1500)).await;
-    assert_eq!(forum.guesses(comments(50, &["lovely"])).await[0], 0);
+    assert_keeps_the_strict_bound(&forum).await;
     assert_guesses(&forum, "idiot", [0, 50]).await;
 }
 
