@@ -66,3 +66,12 @@ pub(super) fn characters(text: &str) -> Vec<Character> {
     characters.dedup_by(|a, b| (a.value == ' ') & (b.value == ' '));
     characters
 }
+
+#[test]
+fn the_tables_agree_with_folding_the_whole_text() {
+    for value in basic_plane().chain(['𝐀', '😀']) {
+        let text = format!("E{value} {value}가{value}");
+        let read: String = characters(&text).iter().map(|character| character.value).collect();
+        assert_eq!(read, format!(" {} ", fold(&text)), "{value:?}");
+    }
+}

@@ -1,21 +1,19 @@
 //! The model file: a magic string, the format, the model in Postcard, and a BLAKE3 hash of all that.
 
-use super::{NgramModel, features::BUCKETS, gaps};
+use super::NgramModel;
 use backstop_job::{Error, Result};
 use std::{fs::File, io::Read, path::Path};
 
 const MAGIC: &[u8; 15] = b"backstop ngrams";
 const FORMAT: u8 = 1;
-/// More than a model with every bucket filled.
-const MAX_SIZE: u64 = 8 * BUCKETS as u64;
+/// More than any model takes.
+const MAX_SIZE: u64 = 16 << 20;
 
 impl NgramModel {
     /// The model as a file holds it. It has hashed weights, and none of the training text.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let known = (0..).zip(&self.weights).filter(|(_, weight)| **weight != 0.0);
-        let (buckets, weights): (Vec<u32>, Vec<f32>) = known.unzip();
-        let body = (self.bound, &self.scripts, gaps::between(buckets.into_iter()), weights);
-        let mut bytes = postcard::to_allocvec(&(MAGIC, FORMAT, body)).expect("a vector takes any length");
+        let mut bytes = postcard::to_allocvec(&(MAGIC, FORMAT, self.bound, &self.judges))
+            .expect("a vector takes any length");
         bytes.extend(*blake3::hash(&bytes).as_bytes());
         bytes
     }
@@ -45,12 +43,7 @@ impl NgramModel {
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (hashed, _) = bytes.split_last_chunk().filter(|(hashed, hash)| blake3::hash(hashed) == **hash)?;
-        let (bound, scripts, gaps, known): (_, _, _, Vec<_>) =
-            postcard::from_bytes(hashed.get(MAGIC.len() + 1..)?).ok()?;
-        let mut weights = vec![Default::default(); BUCKETS];
-        for (bucket, weight) in gaps::buckets(gaps)?.into_iter().zip(known) {
-            weights[bucket as usize] = weight;
-        }
-        Some(Self { weights, scripts, bound })
+        let (bound, judges) = postcard::from_bytes(hashed.get(MAGIC.len() + 1..)?).ok()?;
+        Some(Self { judges, bound })
     }
 }

@@ -1,32 +1,40 @@
-//! The tiny model: logistic regression on hashed n-grams, which answers only outside two thresholds.
+//! The tiny model: for each script, a small network on hashed n-grams that answers only outside two
+//! thresholds. Start at `train`, then `judge`.
 
+mod bound;
+mod categories;
 mod characters;
-mod evidence;
+mod descent;
+mod familiarity;
 mod features;
 mod file;
-mod folds;
 mod gaps;
+mod judge;
+mod network;
+mod ngrams;
+mod reader;
 mod report;
+mod samples;
 mod scripts;
+#[cfg(test)]
+mod tests;
 mod thresholds;
 mod train;
+mod vocabulary;
 
+pub use bound::Bound;
 pub use features::Features;
 pub use report::{Counts, Report};
-pub use thresholds::Bound;
-pub use train::Example;
+pub use samples::Example;
 
-use evidence::Evidence;
+use judge::Judge;
 use std::collections::BTreeMap;
-use thresholds::Thresholds;
 
 /// A trained tiny model.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NgramModel {
-    /// One for each hash bucket. Zero where training saw too little.
-    weights: Vec<f32>,
-    /// The scripts that it has learned, by name.
-    scripts: BTreeMap<String, Thresholds>,
+    /// By the name of each script that it has learned.
+    judges: BTreeMap<String, Judge>,
     bound: Bound,
 }
 
@@ -44,26 +52,16 @@ pub enum Guess {
 impl NgramModel {
     /// Judges a text, or abstains.
     pub fn guess(&self, features: &Features) -> Guess {
-        self.thresholds(features)
-            .map_or(Guess::Abstain, |thresholds| thresholds.guess(&self.evidence(features)))
+        self.judges.get(features.script()).map_or(Guess::Abstain, |judge| judge.guess(features))
     }
 
-    /// The rough probability that the text should be blocked. `None` in a script that it has not learned.
+    /// The rough probability that a text should be blocked. `None` if it has not learned the main script.
     pub fn chance(&self, features: &Features) -> Option<f32> {
-        self.thresholds(features).map(|_| 1.0 / (1.0 + (-self.evidence(features).logit).exp()))
+        self.judges.get(features.script()).map(|judge| judge.chance(features))
     }
 
     /// The bound that it was trained to keep.
     pub fn bound(&self) -> Bound {
         self.bound
-    }
-
-    fn thresholds(&self, features: &Features) -> Option<&Thresholds> {
-        let is_learned = features.scripts.iter().all(|script| self.scripts.contains_key(script.full_name()));
-        self.scripts.get(features.script()).filter(|_| is_learned)
-    }
-
-    fn evidence(&self, features: &Features) -> Evidence {
-        Evidence::of(features.buckets.iter().map(|bucket| self.weights[*bucket as usize]))
     }
 }

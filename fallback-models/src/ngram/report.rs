@@ -1,4 +1,4 @@
-use super::{Guess, train::Sample};
+use super::{Guess, samples::Sample};
 use std::collections::BTreeMap;
 
 /// Out-of-fold counts over the examples that set the bound. Copies of a text count once.
@@ -40,7 +40,7 @@ impl Report {
 }
 
 impl Counts {
-    fn count(&mut self, block: bool, guess: Guess) {
+    pub(super) fn count(&mut self, block: bool, guess: Guess) {
         self.texts += 1;
         self.decided += u64::from(guess != Guess::Abstain);
         self.to_block += u64::from(block);

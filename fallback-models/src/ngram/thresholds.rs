@@ -1,63 +1,38 @@
-use super::{Guess, evidence::Evidence};
-use backstop_guards::share_at_least;
+use super::{Bound, Guess};
 use serde::{Deserialize, Serialize};
 
-/// 95% confidence, one-sided.
-const CERTAINTY: f64 = 1.645;
-
-/// The errors that a model may make, each a share, at 95% confidence.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Bound {
-    /// Of the texts to block, those that it allows.
-    pub missed: f64,
-    /// Of its blocks, those that are wrong.
-    pub wrong_blocks: f64,
-}
-
-impl Default for Bound {
-    fn default() -> Self {
-        Self { missed: 0.02, wrong_blocks: 0.02 }
-    }
-}
-
+/// Between its two logits, the model abstains.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Thresholds {
-    allow_below: f32,
+    pub allow_below: f32,
     block_above: f32,
-    min_familiarity: f32,
-}
-
-fn is_within(errors: usize, trials: usize, bound: f64) -> bool {
-    share_at_least((trials - errors) as f64, trials as f64, CERTAINTY) >= 1.0 - bound
 }
 
 impl Thresholds {
-    pub fn fit(mut held_out: Vec<(Evidence, bool)>, bound: Bound) -> Self {
-        held_out.sort_by(|a, b| a.0.familiarity.total_cmp(&b.0.familiarity));
-        let min_familiarity = held_out[held_out.len() / 200].0.familiarity;
-        held_out.sort_by(|a, b| a.0.logit.total_cmp(&b.0.logit));
-        let to_block = held_out.iter().filter(|(_, block)| *block).count();
-        let (mut allow_below, mut block_above) = (f32::NEG_INFINITY, f32::INFINITY);
-        for (missed, (evidence, _)) in held_out.iter().filter(|(_, block)| *block).enumerate() {
-            if is_within(missed, to_block, bound.missed) {
-                allow_below = evidence.logit.min(0.0);
+    /// The widest thresholds that keep the bound, from the logits and verdicts of held-out texts.
+    pub fn fit(mut held_out: Vec<(f32, bool)>, bound: Bound) -> Self {
+        held_out.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let to_block: Vec<_> = held_out.iter().filter(|(_, block)| *block).collect();
+        let allow_below =
+            bound.most_missed(to_block.len()).map_or(f32::NEG_INFINITY, |missed| to_block[missed].0);
+
+        let (mut block_above, mut blocked, mut wrong) = (f32::INFINITY, 0, 0);
+        // Texts with equal logits go the same way.
+        for equals in held_out.chunk_by(|a, b| a.0 == b.0).rev() {
+            blocked += equals.len();
+            wrong += equals.iter().filter(|(_, block)| !block).count();
+            if bound.holds_for_blocks(wrong, blocked) {
+                block_above = equals[0].0.next_down();
             }
         }
-        let mut wrong = 0;
-        for (blocked, (evidence, block)) in held_out.iter().rev().enumerate() {
-            if is_within(wrong, blocked, bound.wrong_blocks) {
-                block_above = evidence.logit.max(0.0);
-            }
-            wrong += usize::from(!block);
-        }
-        Self { allow_below, block_above, min_familiarity }
+        // The bound is a ceiling on errors, not a budget: it never decides against its own odds.
+        Self { allow_below: allow_below.min(0.0), block_above: block_above.max(0.0) }
     }
 
-    pub fn guess(&self, evidence: &Evidence) -> Guess {
-        match evidence.logit {
-            _ if evidence.familiarity < self.min_familiarity => Guess::Abstain,
-            logit if logit < self.allow_below => Guess::Allow,
-            logit if logit > self.block_above => Guess::Block,
+    pub fn guess(&self, logit: f32) -> Guess {
+        match logit {
+            _ if logit < self.allow_below => Guess::Allow,
+            _ if logit > self.block_above => Guess::Block,
             _ => Guess::Abstain,
         }
     }

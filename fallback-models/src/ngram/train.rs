@@ -1,32 +1,19 @@
-use super::{Bound, Features, Guess, NgramModel, Report, folds, thresholds::Thresholds};
+use super::{
+    Bound, Example, Guess, NgramModel, Report, categories,
+    judge::{HeldOut, Judge},
+    samples::Sample,
+};
 use backstop_job::{Error, Result};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-/// A script counts as learned once this many texts that set the bound are mainly in it.
+/// A script is learned once this many texts that set the bound are mainly in it.
 const MIN_SCRIPT_TEXTS: usize = 100;
-
-/// A text and its right verdict.
-#[derive(Debug, Clone, Copy)]
-pub struct Example<'a> {
-    /// The text, as the model reads it.
-    pub features: &'a Features,
-    /// Whether it should be blocked.
-    pub block: bool,
-    /// What it is blocked for. May be empty.
-    pub categories: &'a [String],
-    /// If not, it is trained on, but takes no part in thresholds, script counts or the report.
-    pub sets_bound: bool,
-}
-
-pub(super) struct Sample<'a> {
-    pub features: &'a Features,
-    pub block: bool,
-    pub categories: BTreeSet<&'a str>,
-    pub sets_bound: bool,
-}
+/// Keeps the file under 5 MB. Scripts share it by their number of texts.
+const MAX_NGRAMS: usize = 400_000;
 
 impl NgramModel {
-    /// Trains a model, and sets its thresholds by cross-validation. The same examples give the same model.
+    /// Trains a model, and sets its thresholds by cross-validation. The same examples give the same model,
+    /// in any order. Copies of a text count once, with the verdict that most of them have.
     pub fn train(examples: &[Example], bound: Bound) -> Result<(Self, Report)> {
         for (block, action) in [(true, "block"), (false, "allow")] {
             if !examples.iter().any(|example| example.block == block) {
@@ -34,34 +21,31 @@ impl NgramModel {
                 return Err(Error::Invalid(format!("of {count} examples there are none to {action}")));
             }
         }
-        let mut seen = std::collections::HashSet::new();
-        let mut samples: Vec<_> = examples
-            .iter()
-            .filter(|e| seen.insert(e.features))
-            .map(|e| Sample {
-                features: e.features,
-                block: e.block,
-                sets_bound: e.sets_bound,
-                categories: e.categories.iter().map(String::as_str).collect(),
-            })
-            .collect();
-        fastrand::Rng::with_seed(1).shuffle(&mut samples);
-        let (weights, held_out) = folds::fit(&samples);
-        let held_out: Vec<_> = samples.iter().zip(held_out).filter(|(sample, _)| sample.sets_bound).collect();
-        let mut by_script = BTreeMap::<_, Vec<_>>::new();
-        for (sample, evidence) in &held_out {
-            by_script.entry(sample.features.script()).or_default().push((*evidence, sample.block));
+        let samples = Sample::distinct(examples);
+        let total = samples.len();
+        let mut scripts = BTreeMap::<_, Vec<_>>::new();
+        samples
+            .into_iter()
+            .for_each(|sample| scripts.entry(sample.features.script()).or_default().push(sample));
+
+        let (mut judges, mut held_out) = (BTreeMap::new(), Vec::new());
+        for (script, samples) in &scripts {
+            let bounding = samples.iter().filter(|sample| sample.sets_bound);
+            if bounding.clone().count() < MIN_SCRIPT_TEXTS {
+                held_out.extend(bounding.map(|sample| HeldOut { sample, logit: None }));
+                continue;
+            }
+            let (judge, scored) = Judge::train(samples, bound, MAX_NGRAMS * samples.len() / total);
+            judges.insert(script.to_string(), judge);
+            held_out.extend(scored);
         }
-        by_script.retain(|_, texts| texts.len() >= MIN_SCRIPT_TEXTS);
-        let scripts = by_script.into_iter().map(|(name, texts)| (name.into(), Thresholds::fit(texts, bound)));
-        let model = Self { weights, scripts: scripts.collect(), bound };
+        categories::tighten(&mut judges, &held_out, bound);
+
         let mut report = Report::default();
-        for (sample, evidence) in &held_out {
-            report.count(
-                sample,
-                model.thresholds(sample.features).map_or(Guess::Abstain, |t| t.guess(evidence)),
-            );
+        for HeldOut { sample, logit } in held_out {
+            let judge = judges.get(sample.features.script());
+            report.count(sample, judge.map_or(Guess::Abstain, |judge| judge.decide(logit)));
         }
-        Ok((model, report))
+        Ok((Self { judges, bound }, report))
     }
 }
