@@ -9,7 +9,7 @@ const EPOCHS: usize = 5;
 /// Dropout: each epoch hides a different one of this many parts of every row.
 const PARTS: usize = 6;
 /// A row that both models get as nearly right as this is not worth a step.
-const SETTLED: f32 = 0.04;
+const SETTLED: f32 = 0.015;
 
 const REGRESSION_RATE: f32 = 1.7;
 const UNIT_RATE: f32 = 4.0;
@@ -19,7 +19,9 @@ const WORD_BOOST: f32 = 4.0;
 /// A text is blocked for what it has, so the signs of a clean one count for less.
 const CLEAN_DISCOUNT: f32 = 0.2;
 /// An n-gram that says nothing alone may still say something in company.
-const MIN_TELLING: f32 = 0.15;
+const MIN_TELLING: f32 = 0.1;
+/// Added to both of naive Bayes's counts, so that a rare n-gram does not seem telling by chance.
+const SMOOTHING: f32 = 3.0;
 /// The units start apart, or they would learn the same.
 const NOISE: f32 = 0.1;
 
@@ -91,14 +93,16 @@ fn untrained(vocabulary: &Vocabulary, rows: &[&Row]) -> Vec<Ngram> {
         row.ids.iter().for_each(|id| counts[*id as usize][usize::from(row.block)] += 1);
         totals[usize::from(row.block)] += row.ids.len();
     }
-    let [to_allow, to_block] = totals.map(|total| (totals[0] + totals[1]) as f32 / total as f32);
+    // Counts are scaled as if both verdicts were equally common.
+    let [per_allowed, per_blocked] = totals.map(|total| (totals[0] + totals[1]) as f32 / total as f32);
     let mut random = fastrand::Rng::with_seed(1);
     let mut noise = move || NOISE * (random.f32() - 0.5);
     let ngram = |(id, [allowed, blocked]): (usize, [u32; 2])| {
         if allowed + blocked < vocabulary.min_texts {
             return Ngram::default();
         }
-        let log_ratio = ((blocked as f32 * to_block + 1.0) / (allowed as f32 * to_allow + 1.0)).ln();
+        let log_ratio =
+            ((blocked as f32 * per_blocked + SMOOTHING) / (allowed as f32 * per_allowed + SMOOTHING)).ln();
         let telling = MIN_TELLING + log_ratio.powi(2) * if log_ratio < 0.0 { CLEAN_DISCOUNT } else { 1.0 };
         let rate = telling * if id < vocabulary.words { WORD_BOOST } else { 1.0 };
         let unit_rate = UNIT_RATE * rate.sqrt();

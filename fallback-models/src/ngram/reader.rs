@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 const STEP: f32 = 1.0 / 128.0;
 /// About how many rows all the folds' networks may see between them. A small sample gets more folds, as it
 /// can least spare the rows that are held out.
-const FOLD_BUDGET: usize = 80_000;
+const FOLD_BUDGET: usize = 100_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Reader {

@@ -119,11 +119,11 @@ fn it_learns_words_that_offend_only_together() {
 
 #[test]
 fn a_hard_script_cannot_hide_behind_an_easy_one() {
-    let (model, report) = train(&[texts(3000, 0.0, 1), in_cyrillic(texts(1000, 0.5, 2))].concat());
+    let (model, report) = train(&[texts(9000, 0.0, 1), in_cyrillic(texts(3000, 0.5, 2))].concat());
     let [decided, missed, wrong] = shares(&model, &in_cyrillic(texts(4000, 0.5, 3)));
     assert!(decided > 0.4 && missed < 0.025 && wrong < 0.025, "{decided} {missed} {wrong}");
     assert!(shares(&model, &texts(1000, 0.0, 4))[0] > 0.95);
-    assert_eq!((report.scripts["Cyrillic"].texts, report.all.texts), (1000, 4000));
+    assert_eq!((report.scripts["Cyrillic"].texts, report.all.texts), (3000, 12000));
 }
 
 #[test]
