@@ -76,7 +76,7 @@ impl Ledger {
         if size > limit.as_u64() {
             let (size, queue) = (size.div_ceil(1024), &self.queue);
             return Err(Error::Invalid(format!(
-                "payload is {size} KiB; queue {queue:?} takes {limit} (raise max_payload, or for images add [queues.{queue}.images])"
+                "payload is {size} KiB; queue {queue:?} takes {limit} (raise max_payload)"
             )));
         }
         envelope.job.check()

@@ -22,9 +22,9 @@ fn enclosed(bytes: &[u8]) -> Moderate {
     Moderate::default().with_image(Image::from_bytes(bytes))
 }
 
-fn clock_as_a_smaller_jpeg() -> Vec<u8> {
+fn clock_as_a_mirrored_jpeg() -> Vec<u8> {
     let (clock, mut bytes) = (image::load_from_memory(CLOCK).unwrap(), std::io::Cursor::default());
-    clock.thumbnail(160, 160).into_rgb8().write_to(&mut bytes, image::ImageFormat::Jpeg).unwrap();
+    clock.fliph().into_rgb8().write_to(&mut bytes, image::ImageFormat::Jpeg).unwrap();
     bytes.into_inner()
 }
 
@@ -104,7 +104,7 @@ async fn a_listed_picture_is_blocked_however_it_is_saved_and_one_that_cannot_be_
     let mut large = std::io::Cursor::<Vec<u8>>::default();
     image::RgbImage::new(300, 300).write_to(&mut large, image::ImageFormat::Png).unwrap();
     for (job, ending) in [
-        (enclosed(&clock_as_a_smaller_jpeg()), "rule block known"),
+        (enclosed(&clock_as_a_mirrored_jpeg()), "rule block known"),
         (enclosed(SMUDGE), "primary allow"),
         (enclosed(large.get_ref()), "max_pixels"),
         (enclosed(&CLOCK[..2000]), "review: it cannot be held to the block lists"),

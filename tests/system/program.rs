@@ -83,7 +83,7 @@ async fn a_file_goes_through_an_outage_and_a_killed_worker_and_every_level_serve
 
 #[tokio::test(flavor = "multi_thread")]
 async fn after_a_flush_of_redis_jobs_are_listed_again_or_finish_with_no_restart() {
-    let site = Site::new("patience = '0s'\nconcurrency = 1\nbatch = 4").await;
+    let site = Site::new("patience = '0s'\nconcurrency = 1\nbatch = 4\nswitches.recheck = false").await;
     let worker = site.worker();
     site.write("parked.txt", "poison \u{1b}[31m\nwhile down");
     site.provider.set_health(Health { failure: Some(500), ..Default::default() });

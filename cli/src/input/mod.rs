@@ -186,6 +186,9 @@ impl BadRows {
     /// Reports a row that the queue refused. Any other error is handed back.
     pub fn refused(&mut self, row: &Row, error: Error) -> Result<(), Error> {
         match error {
+            Error::Invalid(problem) if row.image.is_some() && problem.starts_with("payload is") => {
+                self.report(row.line, &format!("{problem}. A queue with an `images` section takes 8 MiB"))
+            }
             Error::Invalid(_) | Error::Conflict { .. } => self.report(row.line, &error.to_string()),
             other => return Err(other),
         }

@@ -1,7 +1,8 @@
 //! The miss bound for each category, so that a rare and grave one cannot hide in the average.
 
 use super::{
-    Bound, bound::most_missed,
+    Bound,
+    bound::most_missed,
     judge::{HeldOut, Judge},
 };
 use std::collections::BTreeMap;

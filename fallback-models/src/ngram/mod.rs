@@ -38,7 +38,6 @@ pub struct NgramModel {
     bound: Bound,
 }
 
-
 impl NgramModel {
     /// Judges a text, or abstains.
     pub fn guess(&self, features: &Features) -> Guess {

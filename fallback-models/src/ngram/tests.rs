@@ -73,7 +73,7 @@ fn train(texts: &[Text]) -> (NgramModel, Report) {
 /// The shares that it decides, misses and wrongly blocks.
 fn shares(model: &NgramModel, texts: &[Text]) -> [f64; 3] {
     let mut counts = Counts::default();
-    texts.iter().for_each(|text| counts.count(text.block, model.guess(&text.features)));
+    texts.iter().for_each(|text| counts.add(model.guess(&text.features), text.block));
     [
         (counts.decided, counts.texts),
         (counts.missed, counts.to_block),

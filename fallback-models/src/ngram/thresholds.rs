@@ -1,4 +1,7 @@
-use super::{Bound, Guess, bound::{most_missed, proves}};
+use super::{
+    Bound, Guess,
+    bound::{most_missed, proves},
+};
 use serde::{Deserialize, Serialize};
 
 /// Between its two logits, the model abstains.

@@ -45,7 +45,12 @@ impl NgramModel {
         for HeldOut { sample, logit } in held_out {
             let judge = judges.get(sample.features.script());
             let guess = judge.map_or(Guess::Abstain, |judge| judge.decide(logit));
- report.count(sample.features, &Vec::from_iter(sample.categories.iter().copied()), guess, sample.block);
+            report.count(
+                sample.features,
+                &Vec::from_iter(sample.categories.iter().copied()),
+                guess,
+                sample.block,
+            );
         }
         Ok((Self { judges, bound }, report))
     }
