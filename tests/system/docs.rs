@@ -26,6 +26,8 @@ fn every_settings_file_in_the_manual_is_valid_and_fits_the_schema() {
         include_str!("../../README.md"),
         SETTINGS,
         include_str!("../../docs/moderation.md"),
+        include_str!("../../docs/fallbacks.md"),
+        include_str!("../../docs/review.md"),
         include_str!("../../docs/providers.md"),
         include_str!("../../docs/operating.md"),
     ];

@@ -35,6 +35,7 @@ mod fleet;
 mod handlers;
 mod images;
 mod learning;
+mod levels;
 mod limits;
 mod live;
 mod parking;

@@ -62,8 +62,7 @@ struct Own {
     lifts_pause: bool,
     /// Since when it has met 429s and no answer.
     refused_since: Option<Timestamp>,
-    /// How many calls in a row have failed, and when the last did.
-    failed: (u32, Timestamp),
+    form: spare::Form,
 }
 
 impl Provider {
@@ -85,7 +84,7 @@ impl Provider {
                 was_closed: true,
                 lifts_pause: false,
                 refused_since: None,
-                failed: Default::default(),
+                form: Default::default(),
             }),
             name: name.into(),
             worker,
@@ -121,16 +120,7 @@ impl Provider {
         let (settings, trip) = {
             let own = &mut *self.own.lock();
             own.adaptive.record(ended, self.seats.taken());
-            own.failed = match ended.failure {
-                Some(
-                    FailureKind::Transient
-                    | FailureKind::Timeout
-                    | FailureKind::Denied
-                    | FailureKind::Loading(_),
-                ) => (own.failed.0.saturating_add(1), now),
-                Some(FailureKind::RateLimited(_)) => own.failed,
-                _ => Default::default(),
-            };
+            own.form.record(ended.failure, now);
             if pause.is_none() {
                 own.budget.earn(first_calls);
                 own.refused_since = None;
@@ -206,7 +196,7 @@ impl Provider {
             (true, false) => tracing::warn!(provider = %self.name, "the breaker is open"),
             (false, true) => {
                 own.evidence.clear();
-                own.failed = Default::default();
+                own.form = Default::default();
                 tracing::info!(provider = %self.name, "the breaker is closed again");
             }
             _ => {}

@@ -2,10 +2,14 @@
 
 use super::Provider;
 use backstop_guards::{Gate, Pace};
+use backstop_job::{FailureKind, Timestamp};
 use std::time::Duration;
 
-/// After this many failures in a row, it is tried with one job at a time, though its breaker is closed.
-const DOUBTFUL: u32 = 3;
+/// After this many failures in a row, or past this share of recent calls, a provider gets one such job at a time,
+/// though its breaker is closed.
+const DOUBTFUL: (u32, f64) = (3, 0.1);
+/// About how many calls are recent.
+const RECENT: f64 = 50.0;
 const FIRST_REST: Duration = Duration::from_millis(250);
 /// Under a rate, no more calls are lined up than take this long, since new work would wait behind them.
 const LINED_UP: Duration = Duration::from_millis(250);
@@ -17,15 +21,41 @@ pub(crate) enum Room {
     Calls(usize),
 }
 
+/// How a provider's latest calls have gone.
+#[derive(Default)]
+pub(super) struct Form {
+    failures_in_a_row: u32,
+    failing_share: f64,
+    last_call: Timestamp,
+}
+
+impl Form {
+    pub fn record(&mut self, failure: Option<FailureKind>, now: Timestamp) {
+        let has_failed = match failure {
+            Some(FailureKind::RateLimited(_)) => return,
+            Some(
+                FailureKind::Transient | FailureKind::Timeout | FailureKind::Denied | FailureKind::Loading(_),
+            ) => true,
+            _ => false,
+        };
+        self.failures_in_a_row = if has_failed { self.failures_in_a_row.saturating_add(1) } else { 0 };
+        self.failing_share += (f64::from(has_failed) - self.failing_share) / RECENT;
+        self.last_call = now;
+    }
+}
+
 impl Provider {
     pub fn room(&self, workers: usize) -> Option<Room> {
         let (own, now, workers) = (self.own.lock(), self.store.now(), workers.max(1));
-        let (failures, last) = own.failed;
-        let rest = (FIRST_REST * (1 << failures.min(16))).min(own.settings.breaker.cool_down);
+        let Form { failures_in_a_row, failing_share, last_call } = own.form;
+        let rest = (FIRST_REST * (1 << failures_in_a_row.min(16))).min(own.settings.breaker.cool_down);
         match self.gate(&own).ok()? {
             Gate::Wait | Gate::Refuse(_) => return None,
             Gate::Probe => return Some(Room::Trial),
-            Gate::Pass if failures >= DOUBTFUL => return (now.since(last) >= rest).then_some(Room::Trial),
+            Gate::Pass if failures_in_a_row >= DOUBTFUL.0 => {
+                return (now.since(last_call) >= rest).then_some(Room::Trial);
+            }
+            Gate::Pass if failing_share > DOUBTFUL.1 => return Some(Room::Trial),
             Gate::Pass => {}
         }
         let fleet_seats = own.settings.concurrency.map(|limit| limit as usize / workers);

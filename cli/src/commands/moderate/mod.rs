@@ -87,6 +87,8 @@ pub async fn run(
         pool = pool.configure(|queue| {
             (queue.patience, queue.cache_size.0) = (patience, MEMORY_CACHE_BYTES);
             queue.local_model.sample_size.0 = MEMORY_SAMPLE_BYTES;
+            // A row is printed with its first answer, so a re-check would be paid for and never seen.
+            queue.switches.recheck = false;
             (queue.retry.delay, queue.retry.max_delay) = RETRY_DELAYS;
         });
     }
