@@ -10,5 +10,5 @@ mod text;
 #[cfg(feature = "transformer")]
 pub mod transformer;
 
-pub use ngram::{Example, Features, NgramModel, Report};
+pub use ngram::{Example, Features, NgramModel, Pains, Report};
 pub use rules::{RuleList, Rules};

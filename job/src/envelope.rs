@@ -56,6 +56,9 @@ pub struct Header {
     /// The attempts that failed, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
+    /// When levels 1 and 2 first abstained on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abstained_at: Option<Timestamp>,
     /// Its provisional answer, which stands until the primary has checked it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guess: Option<Box<Answer>>,
@@ -134,6 +137,7 @@ impl Header {
             turn: None,
             failing_since: None,
             attempts: Vec::new(),
+            abstained_at: None,
             guess: None,
             recalls: 0,
             round: 0,

@@ -5,13 +5,15 @@ use backstop_backend::Backend;
 use backstop_guards::{Bound, Counts, Guess, Scorecard, Watch};
 use backstop_job::{Digest, Error, Result, Timestamp};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 const VERSIONS_KEPT: usize = 12;
 /// From this many live verdicts on, they say more of a version than its held-out ones.
 const TELLING: u64 = 1000;
 /// A starter keeps its place until it has been scored on this many.
 const COMPARABLE: u64 = 100;
+/// Every worker has a new version within this time.
+const UPTAKE: Duration = Duration::from_secs(1);
 const CHANGED: &str = "the provider, the policy or the bound has changed since it was checked";
 
 /// The models that a queue can have.
@@ -40,7 +42,7 @@ pub struct Enrolled {
 pub struct ModelVersion {
     /// Rises by one with each.
     pub number: u64,
-    /// When it was trained.
+    /// When its training ended.
     pub at: Timestamp,
     /// The hash of its file.
     pub file: Digest,
@@ -100,6 +102,8 @@ pub struct ModelBook {
     pub recent: Counts,
     /// The learned model's last breach, until live verdicts have cleared it.
     pub breach: Option<String>,
+    /// How many lessons the version that made it was trained on.
+    pub breached_with: u64,
     /// Whether the current version is known to be out of date.
     pub wants_version: bool,
     /// Lessons from before this place are of other traffic, and do not set the bound.
@@ -150,6 +154,11 @@ impl ModelBook {
             let kept = Vec::from_iter(self.versions.iter().map(|version| version.number));
             Error::Invalid(format!("there is no version {number} of the model; those kept are {kept:?}"))
         })
+    }
+
+    /// Whether workers may have had an earlier version than the latest at this time.
+    pub fn was_replaced_after(&self, time: Timestamp) -> bool {
+        matches!(&self.versions[..], [first, .., latest] if first.at < time && time < latest.at + UPTAKE)
     }
 
     /// Whether a model is within its bound under `basis`.
@@ -216,6 +225,7 @@ impl ModelBook {
         self.recent.add(verdict.0, verdict.1);
         if let Some(began) = began {
             (self.breach, self.trusted_from, self.wants_version) = (watch.down.clone(), began, true);
+            self.breached_with = self.current().map_or(0, |version| version.lessons);
             self.versions.iter_mut().for_each(|version| version.is_trusted = false);
         } else if was_down && watch.down.is_none() {
             let (current, basis) = (self.current().map(|version| version.number), self.basis);
@@ -226,8 +236,12 @@ impl ModelBook {
         }
     }
 
-    /// Adds a version, and gives those that it pushes out. After a breach it must prove itself on live verdicts.
+    /// Adds a version, and gives those that it pushes out. After a breach it must prove itself on live verdicts,
+    /// unless there have been more since than the version that failed ever had: that one was only young.
     pub fn publish(&mut self, version: ModelVersion) -> Vec<ModelVersion> {
+        let since_breach = version.overall().texts;
+        self.wants_version |=
+            self.breach.take_if(|_| since_breach >= self.breached_with.max(2 * TELLING)).is_some();
         self.made += 1;
         self.versions.iter_mut().for_each(|older| older.held_out.retain(|group, _| group == Scorecard::ALL));
         self.versions.push(ModelVersion { number: self.made, is_trusted: self.breach.is_none(), ..version });

@@ -50,7 +50,7 @@ impl Ledger {
             }
             (job.step, job.queued_at) = (job.step + 1, self.now());
             match cause.shelf() {
-                Shelf::Dead => (job.attempts, job.failing_since) = (Vec::new(), None),
+                Shelf::Dead => (job.attempts, job.failing_since, job.abstained_at) = Default::default(),
                 Shelf::Review | Shelf::Recheck => job.recalls = job.recalls.saturating_add(1),
                 Shelf::Waiting => {}
             }

@@ -138,7 +138,7 @@ impl Moderator {
         let (simplified, guesser, hinter) = (Arc::clone(&screen), Arc::clone(&level2), Arc::clone(&level2));
         let mut fallback = Fallback::new()
             .simplified(move |task| simplified.in_outage(&task))
-            .local_model(move |job| guesser.answer(&job))
+            .local_model(move |task| guesser.answer(&task))
             .hint(move |job| hinter.hint(&job))
             .cache(Fallback::LONGEST_CACHE)
             .human();

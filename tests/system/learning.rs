@@ -111,6 +111,28 @@ async fn a_new_policy_is_learned_from_the_same_sample_and_a_new_provider_only_fr
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_one_version_left_undecided_is_not_put_to_the_next() {
+    let forum = taught("").await;
+    forum.set(&["patience=1h", "switches.level=local_model"]).await;
+    let russian = |word: &str, count| {
+        Vec::from_iter((0..count).map(|_| Moderate::text(format!("{word} за статью {}", fastrand::u16(..)))))
+    };
+    let waiting = forum.enqueue(russian("спасибо", 20)).await;
+    // By now they look again only every few minutes, so they sleep through the primary's short return.
+    sleep(secs(1000)).await;
+    forum.set(&["switches.level=primary"]).await;
+    forum.teach([russian("спасибо", 400), russian("дурак", 400)].concat()).await;
+    forum.set(&["switches.level=local_model"]).await;
+    let new = forum.enqueue(russian("спасибо", 20)).await;
+    sleep(secs(400)).await;
+    let guessed = async |tickets: &[Ticket<Moderate>]| {
+        let outcomes = futures::future::try_join_all(tickets.iter().map(Ticket::outcome)).await.unwrap();
+        outcomes.iter().filter(|outcome| outcome.provisional).count()
+    };
+    assert!(matches!([guessed(&waiting).await, guessed(&new).await], [0, 15..]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_operator_can_stop_it_allowing_tighten_it_or_turn_it_off() {
     let forum = taught("").await;
     let after = async |setting| {

@@ -137,6 +137,9 @@ impl Run<'_> {
             }
             None if is_wanted && self.job.job.guess.is_none() => {
                 let guess = self.route.chain.guess(&self.pool.ledger, self.job, self.tuning).await;
+                if guess.is_none() {
+                    Arc::make_mut(self.job).job.abstained_at.get_or_insert(self.pool.ledger.now());
+                }
                 guess.ok_or_else(|| self.unanswered(failure))
             }
             _ => Err(self.unanswered(failure)),

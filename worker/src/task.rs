@@ -1,4 +1,4 @@
-use backstop_job::{Envelope, Failure, Header, Job, JobId};
+use backstop_job::{Envelope, Failure, Header, Job, JobId, Timestamp};
 
 /// What a handler, rule or level takes: a job, or a [`Task`] around one.
 pub trait Input: Send + Sized + 'static {
@@ -27,6 +27,8 @@ pub struct Task<J> {
     pub subject: Option<String>,
     /// Which attempt this is, from 1.
     pub attempt: u32,
+    /// When levels 1 and 2 first abstained on it, if they have.
+    pub abstained_at: Option<Timestamp>,
     /// For a handler: the provider that this call is for, if the queue names one.
     pub provider: Option<String>,
 }
@@ -52,6 +54,7 @@ impl<J: Job> Input for Task<J> {
             key: header.key.clone(),
             tenant,
             subject,
+            abstained_at: header.abstained_at,
             attempt: header.attempts.len() as u32 + 1,
         }
     }

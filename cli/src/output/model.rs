@@ -55,6 +55,8 @@ pub fn print_evaluation(
     let rows = evidence.iter().flat_map(|(on, groups)| {
         groups.iter().map(|(group, counts)| {
             let [texts, decides, misses, wrong] = cells(*counts);
+            // A category has only what should be blocked.
+            let wrong = if counts.to_block == counts.texts { "-".into() } else { wrong };
             [on.clone(), group.clone(), texts, decides, misses, wrong]
         })
     });

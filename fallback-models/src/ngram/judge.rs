@@ -1,5 +1,5 @@
 use super::{
-    Bound, Features, Guess,
+    Bound, Features, Guess, Pains,
     familiarity::Familiarity,
     network::chance,
     reader::{Reader, Reading},
@@ -25,8 +25,13 @@ pub(super) struct HeldOut<'a> {
 
 impl Judge {
     /// At least one sample must set the bound.
-    pub fn train<'a>(samples: &'a [Sample], bound: Bound, max_ngrams: usize) -> (Self, Vec<HeldOut<'a>>) {
-        let (reader, readings) = Reader::train(samples, max_ngrams);
+    pub fn train<'a>(
+        samples: &'a [Sample],
+        bound: Bound,
+        max_ngrams: usize,
+        pains: Pains,
+    ) -> (Self, Vec<HeldOut<'a>>) {
+        let (reader, readings) = Reader::train(samples, max_ngrams, pains);
         let (samples, readings): (Vec<_>, Vec<_>) =
             samples.iter().zip(readings).filter(|(sample, _)| sample.sets_bound).unzip();
         let familiarity = Familiarity::fit(&readings);

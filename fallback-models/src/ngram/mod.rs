@@ -23,6 +23,7 @@ mod train;
 mod vocabulary;
 
 pub use features::Features;
+pub use reader::Pains;
 pub use report::Report;
 pub use samples::Example;
 

@@ -18,6 +18,15 @@ const STEP: f32 = 1.0 / 128.0;
 /// can least spare the rows that are held out.
 const FOLD_BUDGET: usize = 100_000;
 
+/// How much work goes into setting the thresholds. The bound holds either way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pains {
+    /// Some thousands of texts train up to three times as fast, and it decides a little less.
+    Least,
+    /// As much as pays.
+    Usual,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Reader {
     #[serde(with = "gaps")]
@@ -41,10 +50,11 @@ pub(super) struct Known {
 
 impl Reader {
     /// Also gives each sample's reading by a network that was trained without its fold.
-    pub fn train(samples: &[Sample], max_ngrams: usize) -> (Self, Vec<Reading>) {
+    pub fn train(samples: &[Sample], max_ngrams: usize, pains: Pains) -> (Self, Vec<Reading>) {
         let vocabulary = Vocabulary::of(samples, max_ngrams);
         let rows = vocabulary.rows(samples);
-        let folds = (FOLD_BUDGET / rows.len()).clamp(5, 16);
+        let folds =
+            (if pains == Pains::Least { FOLD_BUDGET / 4 } else { FOLD_BUDGET } / rows.len()).clamp(5, 16);
         let mut held_out = vec![Reading::default(); rows.len()];
         for fold in 0..folds {
             let trained = rows.iter().enumerate().filter(|(index, _)| index % folds != fold);

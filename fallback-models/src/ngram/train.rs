@@ -1,5 +1,5 @@
 use super::{
-    Bound, Example, Guess, NgramModel, Report, categories,
+    Bound, Example, Guess, NgramModel, Pains, Report, categories,
     judge::{HeldOut, Judge},
     samples::Sample,
 };
@@ -15,6 +15,11 @@ impl NgramModel {
     /// Trains a model, and sets its thresholds by cross-validation. The same examples give the same model,
     /// in any order. Copies of a text count once, with the verdict that most of them have.
     pub fn train(examples: &[Example], bound: Bound) -> Result<(Self, Report)> {
+        Self::train_with(examples, bound, Pains::Usual)
+    }
+
+    /// Like [`train`](Self::train), with a choice of how long it takes.
+    pub fn train_with(examples: &[Example], bound: Bound, pains: Pains) -> Result<(Self, Report)> {
         for (block, action) in [(true, "block"), (false, "allow")] {
             if !examples.iter().any(|example| example.block == block) {
                 let count = examples.len();
@@ -35,7 +40,7 @@ impl NgramModel {
                 held_out.extend(bounding.map(|sample| HeldOut { sample, logit: None }));
                 continue;
             }
-            let (judge, scored) = Judge::train(samples, bound, MAX_NGRAMS * samples.len() / total);
+            let (judge, scored) = Judge::train(samples, bound, MAX_NGRAMS * samples.len() / total, pains);
             judges.insert(script.to_string(), judge);
             held_out.extend(scored);
         }

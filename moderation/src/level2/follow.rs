@@ -48,7 +48,13 @@ impl Attendant for Level2 {
                     teacher.work(&self, ledger, &book).await.and(self.follow(ledger, &book).await)
                 };
                 round.await.unwrap_or_else(|error| ledger.complain(&error));
-                sleep(LOOK_AGAIN).await;
+                match &mut teacher {
+                    Some(teacher) => teacher
+                        .rest(LOOK_AGAIN, ledger, &book)
+                        .await
+                        .unwrap_or_else(|error| ledger.complain(&error)),
+                    None => sleep(LOOK_AGAIN).await,
+                }
             }
         };
         tokio::join!(follow, Arc::clone(&self).keep_writing(ledger));

@@ -1,7 +1,7 @@
 //! Level 2: the models that may answer in an outage, and the fleet's word on which of them are within their bound.
 //!
 //! Every pool writes down a sample of the primary's verdicts (`scribe.rs`). One pool scores the models against them
-//! and trains new versions (`teacher.rs`). Every pool follows the book that it keeps (`follow.rs`).
+//! and trains new versions (`teacher.rs`, `trainer.rs`). Every pool follows the book that it keeps (`follow.rs`).
 
 #[cfg(feature = "transformer")]
 mod classifier;
@@ -11,6 +11,7 @@ mod named;
 mod sample;
 mod scribe;
 mod teacher;
+mod trainer;
 
 use crate::{Action, Moderate, Verdict, heavy::Heavy};
 use arc_swap::ArcSwap;
@@ -18,6 +19,7 @@ use backstop_fallback_models::{Features, NgramModel};
 use backstop_guards::Guess;
 use backstop_job::{Digest, LocalModelSettings, Policy, QueueSettings, Result};
 use backstop_ledger::{ModelBook, Role};
+use backstop_worker::Task;
 use named::Named;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -66,10 +68,12 @@ impl Level2 {
         self.named.heavy().map(|(_, model)| Arc::clone(model))
     }
 
-    pub fn answer(&self, job: &Moderate) -> Option<Verdict> {
+    pub fn answer(&self, Task { job, abstained_at, .. }: &Task<Moderate>) -> Option<Verdict> {
         let (terms, heard) = (self.terms.load_full(), self.heard.load_full());
         let text = || match heard.book.text_model(terms.basis()) {
             Some(Role::Starter) => self.named.on_text(job, &terms),
+            // The bound is for one try. A second version would decide just the hard cases that the first left.
+            Some(_) if abstained_at.is_some_and(|at| heard.book.was_replaced_after(at)) => Guess::Abstain,
             Some(_) => heard.guess(&Features::of(&job.text), &terms).unwrap_or(Guess::Abstain),
             None => Guess::Abstain,
         };

@@ -1,10 +1,9 @@
-//! The teacher's copy of the lessons, and training on it.
+//! The teacher's copy of the lessons.
 
 use super::{Terms, lesson::Note};
-use backstop_fallback_models::{Example, Features, NgramModel};
-use backstop_guards::{Bound, Counts, Scorecard};
+use backstop_fallback_models::Features;
 use backstop_job::{Digest, Timestamp};
-use backstop_ledger::{Lesson, ModelVersion, Source, Taught};
+use backstop_ledger::{Lesson, Source};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -96,49 +95,4 @@ impl Sample {
                 .fold((0, now), |(sum, _), lesson| (sum + u64::from(lesson.note.stands_for), lesson.at)),
         }
     }
-}
-
-/// A new version and its file, unless it could decide nothing within the bound. Only lessons from `trusted_from`
-/// on set the bound. It blocks.
-pub(super) fn train(
-    lessons: &[Arc<Studied>],
-    terms: &Terms,
-    trusted_from: u64,
-    at: Timestamp,
-) -> Option<(ModelVersion, Vec<u8>)> {
-    let labels: Vec<_> = lessons.iter().map(|lesson| lesson.blocked_for(terms)).collect();
-    let examples = lessons.iter().zip(&labels).filter_map(|(lesson, blocked_for)| {
-        Some(Example {
-            features: lesson.features.as_ref()?,
-            block: blocked_for.is_some(),
-            categories: blocked_for.as_deref().unwrap_or_default(),
-            sets_bound: lesson.is_test(terms) && lesson.place >= trusted_from,
-        })
-    });
-    let (model, report) = NgramModel::train(&Vec::from_iter(examples), Bound::from(&terms.settings)).ok()?;
-    let permitted = |counts: Counts| if terms.settings.allows { counts } else { counts.without_allows() };
-    let held_out =
-        BTreeMap::from_iter(report.groups.into_iter().map(|(group, counts)| (group, permitted(counts))));
-
-    let mut taught = HashMap::new();
-    for (source, at) in lessons.iter().filter_map(|lesson| Some((lesson.source.as_ref()?, lesson.at))) {
-        let [first, last] = taught.entry(source).or_insert([at; 2]);
-        (*first, *last) = (at.min(*first), at.max(*last));
-    }
-    let file = model.to_bytes();
-    let version = ModelVersion {
-        number: 0,
-        at,
-        // Two versions may come out the same, and each must have a file of its own to lose.
-        file: Digest::of(&[&file, &at.0.to_le_bytes()]),
-        basis: terms.basis(),
-        lessons: lessons.len() as u64,
-        taught: taught
-            .into_iter()
-            .map(|(source, between)| Taught { source: source.clone(), between })
-            .collect(),
-        held_out,
-        is_trusted: false,
-    };
-    (version.held_out.get(Scorecard::ALL)?.decided > 0).then_some((version, file))
 }

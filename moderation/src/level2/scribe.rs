@@ -103,7 +103,7 @@ impl Level2 {
         let job: Moderate =
             serde_json::from_str(payload.get()).ok().filter(|_| header.kind == Moderate::KIND)?;
         let note = Note {
-            is_late: header.step > 0 && header.failing_since.is_some(),
+            is_late: header.guess.is_some() || header.abstained_at.is_some(),
             named: self.try_named(&job, terms),
             ..Note::new(serde_json::from_str(sampled.result.get()).ok()?, sampled.stands_for)
         };

@@ -1,24 +1,19 @@
-//! One pool's work for the whole fleet: it scores the models against each new lesson, and then learns from it.
+//! One pool's work for the whole fleet: it scores the models against each new lesson, and has new versions trained.
 
 use super::{
     Heard, Level2, Terms,
     lesson::Note,
-    sample::{Sample, Studied, train},
+    sample::{Sample, Studied},
+    trainer::Trainer,
 };
 use crate::{Moderate, heavy::off_thread};
 use backstop_fallback_models::Features;
 use backstop_guards::{Bound, Guess, Scorecard};
-use backstop_job::{Digest, Job, Result, Timestamp};
+use backstop_job::{Job, Result};
 use backstop_ledger::{Ledger, Lesson, ModelBook, Role, Shared};
 use futures::{StreamExt, TryStreamExt};
 use std::{sync::Arc, time::Duration};
 
-/// Fewer could not show that a model keeps any bound.
-const LEAST_TO_TRAIN: usize = 300;
-/// It trains each time that the evidence has grown by this much, which bounds the work at a few times the last training.
-const GROWTH: f64 = 1.15;
-/// Once the sample is full, it trains this often, if this share of the sample is new.
-const ROUTINE: (Duration, f64) = (Duration::from_secs(3600), 0.02);
 const MOST_AT_ONCE: usize = 20_000;
 
 #[derive(Default)]
@@ -26,15 +21,7 @@ pub(super) struct Teacher {
     sample: Sample,
     read_until: u64,
     forgets: u64,
-    /// The last training: what it was for, on how many tests, and when.
-    tried: Option<(Occasion, usize, Timestamp)>,
-}
-
-/// A training is void if any of these has changed: the basis, where trust begins, and the count of forgets.
-type Occasion = (Option<Digest>, u64, u64);
-
-fn occasion(book: &ModelBook) -> Occasion {
-    (book.basis, book.trusted_from, book.forgets)
+    trainer: Trainer,
 }
 
 /// One guess, and the primary's verdict.
@@ -84,13 +71,9 @@ impl Teacher {
                 None => tracing::info!(queue = %ledger.queue(), "the {role} model is within its bound again"),
             }
         }
-        let is_quiet = count == 0
-            && self.tried.is_some_and(|(tried_for, ..)| tried_for == occasion(&now))
-            && now == heard.book;
-        if !terms.settings.learn || now.pinned.is_some() {
-            self.tried = None;
-        } else if count < MOST_AT_ONCE && !is_quiet {
-            self.train_if_due(ledger, book, &now, terms, heard.learned.is_some()).await?;
+        if count < MOST_AT_ONCE {
+            let has_model = heard.learned.is_some();
+            self.trainer.start_if_due(&self.sample, count, (&now, has_model), terms, ledger.now());
         }
         Ok(())
     }
@@ -129,45 +112,9 @@ impl Teacher {
         Ok((count, scores))
     }
 
-    async fn train_if_due(
-        &mut self,
-        ledger: &Ledger,
-        book: &Shared<ModelBook>,
-        known: &ModelBook,
-        terms: Arc<Terms>,
-        has_model: bool,
-    ) -> Result<()> {
-        let (now, trusted_from, meant_for) = (ledger.now(), known.trusted_from, occasion(known));
-        let tests = self
-            .sample
-            .lessons()
-            .filter(|lesson| lesson.is_test(&terms) && lesson.place >= trusted_from)
-            .count();
-        let current = known.current().filter(|_| has_model && !known.wants_version);
-        let (earlier, at) = match self.tried.filter(|(tried_for, ..)| *tried_for == meant_for) {
-            Some((_, tests, at)) => (tests, at),
-            None => current.map(|version| (version.overall().texts as usize, version.at)).unwrap_or_default(),
-        };
-        let new = self.sample.lessons().rev().take_while(|lesson| lesson.at > at).count();
-        let is_routine = now.since(at) >= ROUTINE.0 && new as f64 >= ROUTINE.1 * known.sample.lessons as f64;
-        if tests < LEAST_TO_TRAIN || (tests as f64) < GROWTH * earlier as f64 && !is_routine {
-            self.tried = Some((meant_for, earlier, at));
-            return Ok(());
-        }
-        let lessons = Vec::from_iter(self.sample.lessons().cloned());
-        if let Some((version, file)) = off_thread(move || train(&lessons, &terms, trusted_from, now)).await? {
-            ledger.put_model(&version, file.into()).await?;
-            let publish = |book: &mut ModelBook| match occasion(book) == meant_for && book.pinned.is_none() {
-                true => book.publish(version.clone()),
-                false => vec![version.clone()],
-            };
-            let spent = book.update(publish).await;
-            ledger.drop_models(&spent).await?;
-            let decides = format!("{:.1}%", 100.0 * version.overall().decided_share());
-            tracing::info!(queue = %ledger.queue(), verdicts = version.lessons, %decides, "a new model is trained");
-        }
-        self.tried = Some((meant_for, tests, now));
-        Ok(())
+    /// Waits for a while, or until a training ends, and then publishes its version.
+    pub async fn rest(&mut self, time: Duration, ledger: &Ledger, book: &Shared<ModelBook>) -> Result<()> {
+        self.trainer.rest(time, ledger, book).await
     }
 }
 

@@ -53,8 +53,12 @@ impl Provider for Judge {
             return Err(Failure::denied("down"));
         }
         self.seen.lock().unwrap().extend(jobs.clone());
-        let scores =
-            [("idiot", 0.9), ("moron", 0.6), ("lovely", if self.is_strict.load(SeqCst) { 0.9 } else { 0.1 })];
+        let scores = [
+            ("idiot", 0.9),
+            ("дурак", 0.9),
+            ("moron", 0.6),
+            ("lovely", if self.is_strict.load(SeqCst) { 0.9 } else { 0.1 }),
+        ];
         let score =
             |text: &str| scores.iter().find(|(word, _)| text.contains(word)).map_or(0.1, |(_, score)| *score);
         Ok(jobs
