@@ -9,6 +9,7 @@ pub struct Admin {
     pub(crate) backend: Backend,
     pub(crate) settings: Settings,
     assumed: BTreeSet<String>,
+    pub(crate) check_queue: fn(QueueSettings) -> Result<()>,
 }
 
 impl Admin {
@@ -19,13 +20,23 @@ impl Admin {
 
     /// For those, and the queues that a settings file names.
     pub fn with_settings(backend: Backend, settings: Settings) -> Self {
-        Self { backend, assumed: settings.queue_names().map(String::from).collect(), settings }
+        Self {
+            backend,
+            assumed: settings.queue_names().map(String::from).collect(),
+            settings,
+            check_queue: |_| Ok(()),
+        }
     }
 
     /// Also covers this queue when the store does not list it, as after a wipe with no worker running.
     pub fn assuming(mut self, queue: impl Into<String>) -> Self {
         self.assumed.insert(queue.into());
         self
+    }
+
+    /// Also holds each live change to what only a job type's own code can check, so that it needs no worker to refuse it.
+    pub fn checking(self, check_queue: fn(QueueSettings) -> Result<()>) -> Self {
+        Self { check_queue, ..self }
     }
 
     /// The names of the queues, in order.

@@ -135,7 +135,13 @@ impl Admin {
         queues: &[&str],
         providers: &[&str],
     ) -> Result<()> {
-        let check = |overrides| self.settings.with_overrides(overrides)?.check(providers);
+        let check = |overrides| {
+            let settings = self.settings.with_overrides(overrides)?;
+            settings.check(providers)?;
+            settings
+                .queue_names()
+                .try_for_each(|queue| (self.check_queue)(settings.queue(queue, Default::default())?))
+        };
         check(after)
             .or_else(|error| if check(before).as_ref() == Err(&error) { Ok(()) } else { Err(error) })?;
         let (before, after) = (before.in_force(), after.in_force());

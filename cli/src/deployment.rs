@@ -3,11 +3,19 @@ use anyhow::Result;
 use backstop_admin::Admin;
 use backstop_backend::Backend;
 use backstop_job::{Job, QueueSettings, Settings, check_name, did_you_mean};
-use backstop_moderation::Moderate;
+use backstop_moderation::{BlockLists, Moderate};
 use backstop_producer::Producer;
 use std::path::{Path, PathBuf};
 
 const DEFAULT_FILE: &str = "backstop.toml";
+
+/// Only what can change live. The files are the workers' own, and need not be here.
+fn check_rules(QueueSettings { mut rules, .. }: QueueSettings) -> backstop_job::Result<()> {
+    for rule in rules.values_mut() {
+        (rule.terms_file, rule.patterns_file, rule.domains_file, rule.hashes_file) = Default::default();
+    }
+    BlockLists::load(rules).map(drop)
+}
 
 /// The settings, and the queue that the user named.
 pub struct Deployment {
@@ -75,7 +83,7 @@ impl Deployment {
     }
 
     pub fn admin(&self, backend: &Backend) -> Admin {
-        let admin = Admin::with_settings(backend.clone(), self.settings.clone());
+        let admin = Admin::with_settings(backend.clone(), self.settings.clone()).checking(check_rules);
         if self.settings.queue_names().next().is_none() { admin.assuming(Moderate::QUEUE) } else { admin }
     }
 }

@@ -167,8 +167,10 @@ async fn a_bad_row_and_a_refused_one_do_not_stop_the_rest() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_run_pays_only_for_rows_that_are_undecided_provisional_or_edited() {
     let rules = "rules.rough = { terms = ['idiot'], outage_only = true }";
-    let (folder, provider) =
-        Folder::with_provider(&format!("patience = '1s'\nreview.room = 10\n{rules}")).await;
+    let (folder, provider) = Folder::with_provider(&format!(
+        "patience = '1s'\nlocal_model.learn = false\nreview.room = 10\n{rules}"
+    ))
+    .await;
     folder.write("rows.txt", &numbered(2000));
     provider.set_health(Health { failure: Some(500), failing_after: 500, ..Default::default() });
     let first = folder.run("moderate rows.txt --output out.jsonl");

@@ -8,7 +8,7 @@ use crate::{
     format::{decode, encode},
 };
 use backstop_backend::Pile;
-use backstop_job::{Answer, Digest, QueueSettings, Result, Timestamp};
+use backstop_job::{Answer, Digest, JobId, QueueSettings, Result, Timestamp};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
@@ -48,6 +48,9 @@ pub struct Cached {
     /// `None` for a person's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+    /// The review item that a person's was given on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<JobId>,
 }
 
 /// Where one job's verdict is cached.
@@ -133,15 +136,22 @@ impl Ledger {
 
     /// Caches a provider's verdict.
     pub async fn cache(&self, keys: CacheKeys, answer: Answer, source: Source) {
-        let entry =
-            Bytes::from(encode(&Cached { at: self.now(), answer, source: Some(source) }).into_boxed_slice());
+        let entry = Bytes::from(
+            encode(&Cached { at: self.now(), answer, source: Some(source), item: None }).into_boxed_slice(),
+        );
         self.near.entries.insert(keys.verdict, (keys.generation, entry.clone()));
         _ = self.cache_writes.call((keys.verdict, entry)).await;
     }
 
+    /// The person's decision that is cached for some content.
+    pub(crate) async fn cached_decision(&self, content: Digest) -> Result<Option<Cached>> {
+        let [decided, _] = self.cache_reads.call([content; 2]).await?;
+        Ok(decided.and_then(|entry| decode(&entry).ok()))
+    }
+
     /// Caches a person's decision or, with none, takes it away.
-    pub(crate) async fn cache_decision(&self, content: Digest, answer: Option<Answer>) -> Result<()> {
-        let entry = answer.map(|answer| encode(&Cached { at: self.now(), answer, source: None }));
+    pub(crate) async fn cache_decision(&self, content: Digest, decision: Option<&Cached>) -> Result<()> {
+        let entry = decision.map(encode);
         self.cache_writes.call((content, entry.unwrap_or_default().into())).await?;
         self.start_generation().await
     }

@@ -1,7 +1,7 @@
 //! What a reviewer does to a job: decide it, pass it up, or undo the decision.
 
 use crate::{
-    Act, Ledger, ParkedJob,
+    Act, Cached, Desk, Ledger, ParkedJob,
     format::{decode_with, encode_with},
     record::{Phase, Record, Standing, standing},
     shelf::{PAGE, copy_message},
@@ -38,6 +38,8 @@ pub struct Decided {
     pub result: Json,
     /// The item that they decided: this job, or one with the same content.
     pub item: JobId,
+    /// The earlier decision whose place it took in the cache.
+    pub replaced: Option<Cached>,
 }
 
 impl Ledger {
@@ -52,28 +54,41 @@ impl Ledger {
     ) -> Result<usize> {
         let (first, payload) = self.whole(item).await?;
         let answer = Answer::new(ServedBy::Human, result.clone());
+        let replaced =
+            try_join_all(first.content.map(|content| self.cached_decision(content))).await?.pop().flatten();
         let conclude = async |parked: Parked, payload: Bytes, act| {
             if !self.conclude(&parked, &answer).await? {
                 return Ok(false);
             }
             self.write_down(act, &parked, signature, Some(&gist)).await?;
             let (key, by) = (key(parked.job.id), signature.by.into());
-            let decided = Decided { parked, by, result: result.clone(), item: first.job.id };
+            let decided = Decided {
+                parked,
+                by,
+                result: result.clone(),
+                item: first.job.id,
+                replaced: replaced.clone(),
+            };
             self.keep_for_undo(&[(key, encode_with(&decided, &payload))], undo).await.map(|()| true)
         };
         if !conclude(first.clone(), payload.clone(), Act::Decided).await? {
             return Err(has_left(&first.job));
         }
         let Some(content) = first.content else { return Ok(0) };
-        self.cache_decision(content, Some(answer.clone())).await?;
+        let decision =
+            Cached { at: self.now(), answer: answer.clone(), source: None, item: Some(first.job.id) };
+        self.cache_decision(content, Some(&decision)).await?;
 
         let mut settled = 0;
         for shelf in [Shelf::Review, Shelf::Recheck, Shelf::Waiting] {
             let alike =
                 self.store.members(&self.queue, shelf, Set::Group(content), i32::MAX as usize).await?;
             for ids in alike.chunks(PAGE) {
-                // Someone has asked that each of these be looked at for itself.
-                let mut jobs = self.parked(shelf, ids).await?;
+                // Left alone: what another reviewer has open, and what someone has asked to be looked at for itself.
+                let is_free =
+                    |desk: &Desk| desk.holder.as_ref().is_none_or(|(holder, _)| holder == signature.by);
+                let free = ids.iter().zip(self.desks(ids).await?).filter(|(_, desk)| is_free(desk));
+                let mut jobs = self.parked(shelf, &Vec::from_iter(free.map(|(id, _)| *id))).await?;
                 jobs.retain(|job| !matches!(job.parked.cause, Cause::Appeal | Cause::Escalated));
                 let conclusions = jobs.into_iter().map(async |mut job| {
                     job.payload =
@@ -105,14 +120,13 @@ impl Ledger {
         signature: Signature<'_>,
         undo: Duration,
     ) -> Result<()> {
-        let Decided { mut parked, item, .. } = decided;
+        let Decided { mut parked, item, replaced, .. } = decided;
         let stands = |record: &Record| (record.id, record.round) == (parked.job.id, parked.job.round);
         if self.stored(&parked.job).await?.is_some_and(|stored| !stands(&stored.record)) {
             return Err(Error::Invalid(format!("job {} has been appealed or undone since", parked.job.id)));
         }
         if let Some(content) = parked.content.filter(|_| item == parked.job.id) {
-            self.cache_decision(content, None).await?;
-            self.withdraw_lesson(content).await?;
+            self.uncache(content, item, replaced).await?;
         }
         // Its owner may have acted on the decision, which only a later one can replace.
         (parked.job.round, parked.job.guess) = (parked.job.round + 1, None);
@@ -131,6 +145,18 @@ impl Ledger {
     /// Drops the payloads of decisions that are older than `undo`.
     pub async fn drop_decided(&self, undo: Duration) -> Result<()> {
         self.keep_for_undo(&[], undo).await
+    }
+
+    /// Takes an item's decision out of the cache and the sample, unless a later one has replaced it. The one that it
+    /// replaced comes back, unless that has been undone too.
+    async fn uncache(&self, content: Digest, item: JobId, replaced: Option<Cached>) -> Result<()> {
+        if self.cached_decision(content).await?.is_some_and(|cached| cached.item != Some(item)) {
+            return Ok(());
+        }
+        let earlier = replaced.as_ref().and_then(|earlier| earlier.item);
+        let stands = self.parked(Shelf::Review, earlier.as_slice()).await?.is_empty();
+        self.cache_decision(content, replaced.as_ref().filter(|_| stands)).await?;
+        self.withdraw_lesson(content).await
     }
 
     async fn keep_for_undo(&self, values: &[(Digest, Bytes)], max_age: Duration) -> Result<()> {

@@ -52,7 +52,7 @@ fn plan(submission: &mut Submission, Stored { record, .. }: &Stored) -> Plan {
         return if is_dead { Plan::Succeed } else { Plan::Conflict };
     }
     let is_reopened = record.round > 0 && !is_dead;
-    if job.appeal.is_some() && !(is_reopened && !record.is_final()) {
+    if job.appeal.is_some() && (!is_reopened || record.is_final()) {
         job.round = job.round.max(record.round + 1);
         return Plan::Succeed;
     }

@@ -38,6 +38,23 @@ on_both_backends! {
         assert_eq!(answers().await, ["cache A".into()].into());
     }
 
+    async fn an_undo_leaves_a_later_decision_in_the_cache_and_brings_back_an_earlier_one(backend) {
+        let (_worker, producer) = (start(&backend, caching(&Calls::default())), Producer::new(backend.clone()));
+        let (reviewer, mut items) = (reviewer(&backend, "lee").await, Vec::new());
+        for decision in ["first", "second", "third"] {
+            let appeal = producer.enqueue(note("a")).appeal("look again").await.unwrap();
+            appeal.wait_until(|state| state == State::Review).await.unwrap();
+            items.push((appeal.id(), decision));
+        }
+        for (item, decision) in &items {
+            reviewer.decide(*item, decision, "").await.unwrap();
+        }
+        for (undone, served) in [(0, "cache third"), (2, "cache second"), (1, "primary A")] {
+            reviewer.undo(items[undone].0, "").await.unwrap();
+            assert_eq!(answer(&producer, "a").await, served);
+        }
+    }
+
     async fn a_stretch_of_time_can_be_forgotten(backend) {
         let (_worker, producer) = (start(&backend, caching(&Calls::default())), Producer::new(backend.clone()));
         let mut times = Vec::new();

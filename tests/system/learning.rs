@@ -129,7 +129,7 @@ async fn what_one_version_left_undecided_is_not_put_to_the_next() {
         let outcomes = futures::future::try_join_all(tickets.iter().map(Ticket::outcome)).await.unwrap();
         outcomes.iter().filter(|outcome| outcome.provisional).count()
     };
-    assert!(matches!([guessed(&waiting).await, guessed(&new).await], [0, 15..]));
+    assert!(matches!([guessed(&waiting).await, guessed(&new).await], [0, 15..=20]));
 }
 
 #[tokio::test(start_paused = true)]

@@ -62,6 +62,9 @@ async fn a_picture_on_a_block_list_is_appealed_looked_at_and_decided() {
     site.write("known.pdq", site.run("rules hash clock.png").await);
     site.write("photos.csv", "id,photo\n7,clock.png\n");
     assert_eq!(site.json("rules try photos.csv --image photo").await[0]["rule"], "known");
+    let bad_rule =
+        site.command("config set queues.moderation.rules.a.patterns=['(']").output().await.unwrap();
+    assert_eq!(bad_rule.status.code(), Some(2), "it needs no worker to refuse that");
     site.write("bad.csv", "id,photo\n8,backstop.toml\n");
     let refused = site.command("enqueue bad.csv --image photo").output().await.unwrap();
     assert!(

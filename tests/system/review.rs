@@ -172,6 +172,18 @@ async fn a_claim_and_the_time_to_undo_end_and_an_overdue_item_alerts() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_decision_leaves_the_same_content_to_a_reviewer_who_has_it_open() {
+    let office = Office::new(Backend::memory());
+    let (hers, his) = (office.park(office.job("a")).await, office.park(office.job("a")).await);
+    let (ann, lee) = (office.reviewer("ann").await, office.reviewer("lee").await);
+    lee.claim(his.id()).await.unwrap();
+    assert_eq!(
+        [ann.decide(hers.id(), &"yes", "").await, lee.decide(his.id(), &"no", "").await],
+        [Ok(0), Ok(0)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_decision_also_settles_the_same_content_where_it_waits_or_was_guessed() {
     let fleet = Fleet::of(1, "", "switches.level = 'simplified'\npatience = '1h'").await;
     for text in ["easy", "hard"] {

@@ -41,7 +41,7 @@ async fn a_file_is_read_again_when_it_changes_and_a_bad_one_leaves_the_old_lists
         Backend::memory(),
         "rules.spam = { terms_file = 'terms.txt', patterns_file = 'patterns.txt' }",
     );
-    forum.write("terms.txt", "\u{feff}# from the spreadsheet\r\n\r\n\"free money\",\r\n");
+    forum.write("terms.txt", "\u{feff}# from the spreadsheet\r\n\r\n\"free money\", # since May\r\n");
     forum.write("patterns.txt", "");
     forum.add_worker().await;
     assert_eq!(
@@ -65,13 +65,13 @@ async fn a_file_is_read_again_when_it_changes_and_a_bad_one_leaves_the_old_lists
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_live_change_cannot_name_a_file_or_a_host_or_bring_a_bad_pattern() {
+async fn a_live_change_cannot_name_a_file_or_a_host_and_a_bad_rule_holds_up_nothing_else() {
     let forum = Forum::running(Backend::memory(), "").await;
     for (setting, problem) in [
         ("rules.a.terms_file=/etc/hostname", "cannot change"),
         ("local_model.file=/etc/hostname", "cannot change"),
         ("images.hosts=['a.example']", "cannot change"),
-        ("rules.a.patterns=['(']", "the change is undone"),
+        ("rules.a={terms=['a'],tenants=[]}", "has no tenants"),
     ] {
         let error = forum
             .admin
@@ -80,4 +80,9 @@ async fn a_live_change_cannot_name_a_file_or_a_host_or_bring_a_bad_pattern() {
             .unwrap_err();
         assert!(error.to_string().contains(problem), "{setting}: {error}");
     }
+    forum.set(&["rules.bad.patterns=['(']"]).await;
+    forum.set(&["rules.good.terms=['raid']", "switches.level=human"]).await;
+    assert!(forum.alert("not_loaded").await.unwrap().contains("rule \"bad\""));
+    assert_eq!(judge(&forum, "join the raid").await, "rule block good");
+    assert!(judge(&forum, "hello").await.starts_with("review"));
 }

@@ -34,9 +34,9 @@ impl RunningPool {
         let (queue, mut decisions) = (self.ledger.queue(), pin!(self.ledger.decisions(*logged_until)));
         while let Some(piled) = decisions.try_next().await? {
             *logged_until = piled.place;
-            let Decision { at, by, act, job, result, .. } = piled.value;
+            let Decision { at, by, act, job, key, tenant, result, .. } = piled.value;
             if self.is_steward() {
-                tracing::info!(%queue, %job, ?by, %at, result = %result.unwrap_or_default(), "a reviewer has {act} a job");
+                tracing::info!(%queue, %job, ?key, tenant = ?tenant.unwrap_or_default(), ?by, %at, result = %result.unwrap_or_default(), "a reviewer has {act} a job");
             }
         }
         Ok(())

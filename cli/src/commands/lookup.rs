@@ -89,7 +89,11 @@ pub async fn find_one(admin: &Admin, queues: &[String], shelf: Shelf, name: &str
     let place = if shelf == Shelf::Dead { "the dead letters" } else { "review" };
     match found.len() {
         1 => Ok(found.remove(0)),
-        0 => Err(invalid(format!("no job in {place} is named {name:?} (see `backstop {shelf} list`)"))),
+        0 => {
+            let since =
+                if shelf == Shelf::Dead { "" } else { "; `review log` shows whether it has been decided" };
+            Err(invalid(format!("no job in {place} is named {name:?} (see `backstop {shelf} list`{since})")))
+        }
         count => {
             let ids: Vec<_> = found.iter().take(5).map(|item| item.parked.job.id.to_string()).collect();
             Err(invalid(format!(

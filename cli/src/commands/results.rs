@@ -7,7 +7,7 @@ use crate::{
 };
 use anyhow::Result;
 use backstop_admin::Admin;
-use backstop_job::{Outcome, State};
+use backstop_job::{Cause, Outcome, State};
 use backstop_moderation::{Moderate, Verdict};
 use backstop_producer::Ticket;
 use futures::{StreamExt, stream};
@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Wait up to this long, such as 30s, while any row is queued, running or waiting
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
-    /// Also wait for the re-checks of provisional answers
+    /// Also wait for the primary to check provisional answers, and to take back what an outage put in review
     #[arg(long = "final", requires = "wait")]
     is_final: bool,
     #[command(flatten)]
@@ -99,7 +99,8 @@ async fn outcome(
     };
     loop {
         let outcome = outcome_by(&ticket, deadline, is_settled).await?;
-        if !(is_final && outcome.provisional && Some(Instant::now()) < deadline) {
+        let awaits_primary = outcome.provisional || outcome.cause == Some(Cause::Outage);
+        if !(is_final && awaits_primary && Some(Instant::now()) < deadline) {
             return Ok(outcome);
         }
         sleep(LOOK_AGAIN).await;

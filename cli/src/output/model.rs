@@ -13,21 +13,34 @@ pub fn print_model_status(status: &ModelStatus) -> io::Result<()> {
             "No model is learned yet: it takes some hundreds of verdicts to block, and as many to allow."
                 .into()
         }
-        None => "There is no model: no worker has run this queue, or local_model.learn is off.".into(),
+        None => "There is no model: local_model.learn is off, or no worker has run this queue on this Redis."
+            .into(),
     };
+    let outage = match in_service {
+        Some(_) if status.outage.measured_on == 0 => {
+            "It has not yet been scored against the primary.\n".into()
+        }
+        _ => outage(status.outage, status.bound),
+    };
+    let waits = status.models.iter().any(|model| model.down.is_some()).then_some(
+        "A model that has stood down needs new verdicts from the primary. Those from re-checks do not count.\n",
+    );
     let sample = format!(
         "The sample has {}, {} of them by reviewers.",
         count(status.lessons, "verdict"),
         HumanCount(status.by_reviewers)
     );
     print(
-        format!("{}\n{}{sample}\n", super::printable(&headline), outage(status.outage, status.bound))
+        format!("{}\n{outage}{sample}\n{}", super::printable(&headline), waits.unwrap_or_default())
             .as_bytes(),
     )?;
 
     let models = status.models.iter().map(|model| {
-        let standing =
-            model.down.as_ref().map_or("within its bound".into(), |why| format!("stood down: {why}"));
+        let standing = match &model.down {
+            Some(why) => format!("stood down: {why}"),
+            None if model.held_out.is_empty() && model.live.is_empty() => "not yet scored".into(),
+            None => "within its bound".into(),
+        };
         [model.name.clone(), standing]
     });
     section(["MODEL", "STANDING"], models)?;
@@ -51,7 +64,9 @@ pub fn print_evaluation(
     bound: Bound,
     evidence: &BTreeMap<String, BTreeMap<String, Counts>>,
 ) -> io::Result<()> {
-    print(outage(outlook, bound).as_bytes())?;
+    if outlook.measured_on > 0 {
+        print(outage(outlook, bound).as_bytes())?;
+    }
     let rows = evidence.iter().flat_map(|(on, groups)| {
         groups.iter().map(|(group, counts)| {
             let [texts, decides, misses, wrong] = cells(*counts);

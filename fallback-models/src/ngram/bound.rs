@@ -2,9 +2,9 @@
 
 use backstop_guards::{Bound, share_at_least};
 
-/// Multiples of the bound, each with the standard deviations by which the errors must be under it: 85% confidence of
+/// Multiples of the bound, each with the standard deviations by which the errors must be under it: 90% confidence of
 /// the bound itself, and 97.5% that it is not passed by a quarter. The second is what holds a small sample back.
-const PROOFS: [(f64, f64); 2] = [(1.0, 1.036), (1.25, 1.96)];
+const PROOFS: [(f64, f64); 2] = [(1.0, 1.282), (1.25, 1.96)];
 
 /// The most misses among so many texts to block that prove the bound. `None` if even zero would not.
 pub(super) fn most_missed(bound: Bound, to_block: usize) -> Option<usize> {

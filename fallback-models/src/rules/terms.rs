@@ -24,7 +24,14 @@ impl Term {
         let may_have_stand_ins = |word: &[Step]| {
             let last = word[word.len() - 1];
             let ends_in_punctuation = is_stand_in(&last) && matches!(text[last.at].folded, '!' | '+' | '|');
-            path.len() >= SHORTEST_WITH_STAND_INS && !ends_in_punctuation && !is_figure(span(text, word))
+            // Digits that stand apart are numbers, as in "a 5 5 times".
+            let digits = word.iter().filter(|step| text[step.at].kind == Kind::Digit).count();
+            let is_loose =
+                2 * digits > word.len() && span(text, word).iter().any(|glyph| glyph.kind == Kind::Space);
+            path.len() >= SHORTEST_WITH_STAND_INS
+                && !ends_in_punctuation
+                && !is_loose
+                && !is_figure(span(text, word))
         };
         (!path.iter().any(is_twin) || is_disguised(span(text, path)))
             && words.iter().all(|word| !word.iter().any(is_stand_in) || may_have_stand_ins(word))

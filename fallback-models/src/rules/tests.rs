@@ -81,7 +81,7 @@ fn look_alikes_do_not_merge_ordinary_words() {
 
 #[test]
 fn a_figure_is_not_a_word() {
-    term("ass", &[], &["455", "4 5 5", "4$$", "45s", "Galaxy A55"]);
+    term("ass", &[], &["455", "4 5 5", "I got a 5 5 times", "4$$", "45s", "Galaxy A55"]);
     term("look", &["l00k"], &["100k"]);
     term("go to", &["g0 t0"], &["go 70"]);
     term("am i right", &[], &["am 1 right", "am ! right"]);

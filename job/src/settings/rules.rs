@@ -45,8 +45,14 @@ impl RuleSettings {
 
     pub(super) fn check(&self, owner: &Owner, name: &str) -> Result<()> {
         owner.require(
-            self.lists().iter().any(|(entries, file)| !entries.is_empty() || file.is_some()),
+            self.lists().iter().any(|(entries, file)| {
+                entries.iter().any(|entry| !entry.trim().is_empty()) || file.is_some()
+            }),
             format_args!("rule {name:?} has no terms, patterns, domains or hashes"),
+        )?;
+        owner.require(
+            self.tenants.as_ref().is_none_or(|tenants| !tenants.is_empty()),
+            format_args!("rule {name:?} has no tenants; leave the setting out, and it holds for all"),
         )
     }
 }

@@ -1,66 +1,46 @@
 //! One version of the block lists, ready to match.
 
-use super::file::{self, Stamp};
+use super::{
+    file::{self, Stamp},
+    rule::{Rule, Scope},
+};
 use crate::{Action, Image, Moderate, Verdict};
-use backstop_fallback_models::{RuleList, Rules, image::HashLists};
+use backstop_fallback_models::{Rules, image::HashLists};
 use backstop_job::{Error, Result, RuleSettings};
-use std::collections::BTreeMap;
-
-/// What a spreadsheet leaves around an entry.
-const PADDING: [char; 5] = ['"', ',', ';', '\t', ' '];
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A queue's rules, with their files read.
 pub struct BlockLists {
     pub(super) settings: BTreeMap<String, RuleSettings>,
     pub(super) stamps: Vec<Stamp>,
-    rules: Vec<Rule>,
+    /// Why some rules are not as their settings and files now say.
+    pub(super) mistakes: Vec<Error>,
+    rules: Vec<Arc<Rule>>,
     texts: Rules,
     pictures: HashLists,
-}
-
-struct Rule {
-    name: String,
-    tenants: Option<Vec<String>>,
-    outage_only: bool,
-    has_hashes: bool,
-}
-
-/// Which rules apply: the binding ones or the rough ones, of all tenants and of this one.
-#[derive(Debug, Clone)]
-pub struct Scope {
-    /// The job's tenant.
-    pub tenant: Option<String>,
-    /// Whether it is the rules for outages only.
-    pub is_outage: bool,
 }
 
 impl BlockLists {
     /// Reads and compiles them. It blocks.
     pub fn load(settings: BTreeMap<String, RuleSettings>) -> Result<Self> {
-        let (stamps, mut rules, mut texts, mut pictures) =
-            (file::stamps(&settings), Vec::new(), Vec::new(), Vec::new());
+        let lists = Self::load_over(&[], settings)?;
+        lists.mistakes.first().cloned().map_or(Ok(lists), Err)
+    }
+
+    /// A rule that cannot be read or compiled stays as it is here, and holds up no other.
+    pub(super) fn reloaded(&self, settings: BTreeMap<String, RuleSettings>) -> Result<Self> {
+        Self::load_over(&self.rules, settings)
+    }
+
+    fn load_over(old: &[Arc<Rule>], settings: BTreeMap<String, RuleSettings>) -> Result<Self> {
+        let (stamps, mut rules, mut mistakes) = (file::stamps(&settings), Vec::new(), Vec::new());
         for (name, rule) in &settings {
-            let invalid = |problem: String| Error::Invalid(format!("rule {name:?}: {problem}"));
-            let [terms, patterns, domains, hashes] = rule.lists().map(|(own, file)| {
-                let listed = file.map(|file| file::entries(file)).transpose().map_err(invalid)?;
-                Ok::<_, Error>([own, &listed.unwrap_or_default()].concat())
-            });
-            // Shared lists of hashes have further columns.
-            let hashes = unpadded(hashes?)
-                .into_iter()
-                .map(|line| line.split(PADDING).next().unwrap_or_default().parse());
-            let hashes: Vec<_> = hashes.collect::<Result<_>>().map_err(|error| invalid(error.to_string()))?;
-            let (tenants, outage_only) = (rule.tenants.clone(), rule.outage_only);
-            rules.push(Rule { name: name.clone(), tenants, outage_only, has_hashes: !hashes.is_empty() });
-            texts.push(RuleList {
-                name: name.clone(),
-                terms: unpadded(terms?),
-                patterns: patterns?,
-                domains: unpadded(domains?),
-            });
-            pictures.push(hashes);
+            let read = Rule::read(name, rule).map(Arc::new).map_err(|mistake| mistakes.push(mistake));
+            rules.extend(read.ok().or_else(|| old.iter().find(|old| old.texts.name == *name).cloned()));
         }
-        Ok(Self { settings, stamps, rules, texts: Rules::new(&texts)?, pictures: HashLists::new(pictures) })
+        let texts = Rules::new(&Vec::from_iter(rules.iter().map(|rule| rule.texts.clone())))?;
+        let pictures = HashLists::new(rules.iter().map(|rule| rule.hashes.clone()).collect());
+        Ok(Self { settings, stamps, mistakes, rules, texts, pictures })
     }
 
     /// The verdict of a rule that a job breaks. It blocks, and fails on a picture that it needs and cannot see.
@@ -87,29 +67,10 @@ impl BlockLists {
     }
 
     pub(crate) fn has_hashes(&self, scope: &Scope) -> bool {
-        self.rules.iter().any(|rule| rule.has_hashes && rule.applies(scope))
+        self.rules.iter().any(|rule| !rule.hashes.is_empty() && rule.applies(scope))
     }
 
     fn verdict(&self, rule: usize) -> Verdict {
-        Verdict { rule: Some(self.rules[rule].name.clone()), ..Action::Block.into() }
+        Verdict { rule: Some(self.rules[rule].texts.name.clone()), ..Action::Block.into() }
     }
-}
-
-impl Rule {
-    fn applies(&self, Scope { tenant, is_outage }: &Scope) -> bool {
-        self.outage_only == *is_outage
-            && self
-                .tenants
-                .as_ref()
-                .is_none_or(|tenants| tenant.as_ref().is_some_and(|own| tenants.contains(own)))
-    }
-}
-
-fn unpadded(entries: Vec<String>) -> Vec<String> {
-    entries
-        .iter()
-        .map(|entry| entry.trim_matches(PADDING))
-        .filter(|entry| !entry.is_empty())
-        .map(String::from)
-        .collect()
 }

@@ -3,6 +3,7 @@ use crate::{
     Exit,
     deployment::Deployment,
     input::Source,
+    invalid,
     output::{note, print_evaluation, print_json},
 };
 use anyhow::Result;
@@ -64,6 +65,9 @@ pub async fn run(
             let bad_rows = labelled::read(&source, &label, |features, block| {
                 report.count(&features, &[], model.guess(&features), block);
             })?;
+            if report.groups.is_empty() {
+                return Err(invalid(format!("{} has no labelled row", source.file.display())));
+            }
             let outage = Outlook::new(report.all(), per_hour.unwrap_or(own_rate));
             (
                 Evaluation {
@@ -76,6 +80,9 @@ pub async fn run(
         }
         None => {
             let status = admin()?.model_status(queue).await?;
+            if status.in_service.is_none() || status.outage.measured_on == 0 {
+                note("no model that would answer has been measured yet; `model status` says why");
+            }
             let evidence = status.models.into_iter().flat_map(|model| {
                 [
                     (format!("{}, held out", model.role), model.held_out),

@@ -11,6 +11,7 @@ use crate::{
     output::{note, print_json, print_model_status},
 };
 use anyhow::{Context, Result};
+use backstop_admin::Role;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
@@ -49,7 +50,15 @@ pub enum Command {
 pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
     let (admin, queue) =
         (|| deployment.servers().map(|backend| deployment.admin(&backend)), deployment.queue());
-    let pinned = |number| note(&format!("version {number} is pinned, until `backstop model unpin`"));
+    let pinned = async |number: u64| {
+        note(&format!("version {number} is pinned, until `backstop model unpin`"));
+        let learned =
+            admin()?.model_status(queue).await?.models.into_iter().find(|model| model.role == Role::Learned);
+        if let Some(why) = learned.and_then(|model| model.down) {
+            note(&format!("warning: it does not answer until it has kept its bound on new verdicts: {why}"));
+        }
+        anyhow::Ok(())
+    };
     match command {
         Command::Eval(arguments) => return eval::run(arguments, deployment).await,
         Command::Train(arguments) => return train::run(arguments, deployment),
@@ -61,8 +70,8 @@ pub async fn run(command: Command, deployment: &Deployment) -> Result<Exit> {
             write(&out, &file)?;
             note(&format!("wrote version {number} to {}", out.display()));
         }
-        Command::Pin { version } => pinned(admin()?.pin_model(queue, version).await?),
-        Command::Rollback => pinned(admin()?.roll_back_model(queue).await?),
+        Command::Pin { version } => pinned(admin()?.pin_model(queue, version).await?).await?,
+        Command::Rollback => pinned(admin()?.roll_back_model(queue).await?).await?,
         Command::Unpin => {
             admin()?.unpin_model(queue).await?;
             note("no version is pinned");
