@@ -16,6 +16,7 @@ mod reader;
 mod report;
 mod samples;
 mod scripts;
+mod table;
 #[cfg(test)]
 mod tests;
 mod thresholds;

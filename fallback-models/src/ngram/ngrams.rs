@@ -29,10 +29,35 @@ pub(super) fn buckets(characters: &[Character]) -> Box<[u32]> {
     push_unspaced(characters, &mut buckets);
     push_words(characters, &mut buckets);
     push_pieces(characters, &mut buckets);
-    buckets.sort_unstable();
+    let mut buckets = sorted(buckets);
     mark_repeats(&mut buckets);
     buckets.dedup();
     buckets[..].into()
+}
+
+/// Hashes are evenly spread, so dealing them into bins by their top bits leaves a comment's all but sorted.
+fn sorted(mut buckets: Vec<u32>) -> Vec<u32> {
+    const BINS: usize = 512;
+    if buckets.len() > 2 * BINS {
+        buckets.sort_unstable();
+        return buckets;
+    }
+    let bin = |bucket: u32| bucket as usize / (BUCKETS / BINS) % BINS;
+    let (mut starts, mut dealt, mut total) = ([0u16; BINS], vec![0; buckets.len()], 0);
+    buckets.iter().for_each(|bucket| starts[bin(*bucket)] += 1);
+    starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
+    for bucket in buckets {
+        let start = &mut starts[bin(bucket)];
+        dealt[usize::from(*start)] = bucket;
+        *start += 1;
+    }
+    for mut at in 1..dealt.len() {
+        while at > 0 && dealt[at - 1] > dealt[at] {
+            dealt.swap(at - 1, at);
+            at -= 1;
+        }
+    }
+    dealt
 }
 
 /// How many of these ascending buckets are words.
@@ -87,6 +112,17 @@ fn mark_repeats(sorted: &mut [u32]) {
     let mut previous = u32::MAX;
     for word in sorted.iter_mut().take_while(|bucket| WORDS.contains(bucket)) {
         *word += u32::from(std::mem::replace(&mut previous, *word) == *word);
+    }
+}
+
+#[test]
+fn buckets_are_sorted_whatever_their_number() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for count in [0, 1, 200, 1024, 1025] {
+        let mut buckets = Vec::from_iter((0..count).map(|_| random.u32(..BUCKETS as u32)));
+        let ours = sorted(buckets.clone());
+        buckets.sort();
+        assert_eq!(ours, buckets);
     }
 }
 

@@ -3,13 +3,12 @@
 use super::{
     Features,
     descent::Learner,
-    gaps,
     network::{Head, add, multiply, scales},
     ngrams::count_words,
     samples::Sample,
+    table::Table,
     vocabulary::{Row, Vocabulary},
 };
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// Weights are kept as whole numbers of this.
@@ -29,8 +28,7 @@ pub enum Pains {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Reader {
-    #[serde(with = "gaps")]
-    weights: FxHashMap<u32, [i16; 4]>,
+    weights: Table,
     head: Head,
 }
 
@@ -65,14 +63,17 @@ impl Reader {
         }
         let Learner { head, ngrams } = Learner::fit(&vocabulary, &Vec::from_iter(&rows));
         let weights = ngrams.iter().map(|ngram| ngram.weights.map(|weight| (weight / STEP).round() as i16));
-        (Self { weights: vocabulary.buckets.into_iter().zip(weights).collect(), head }, held_out)
+        (Self { weights: Table::new(&vocabulary.buckets, weights), head }, held_out)
     }
 
     pub fn read(&self, Features { buckets, .. }: &Features) -> Reading {
         let mut sums = [0.0; 4];
         let mut sum = |buckets: &[u32]| {
-            let known = buckets.iter().filter_map(|bucket| self.weights.get(bucket));
-            known.inspect(|weights| sums = add(sums, weights.map(f32::from))).count()
+            let found = buckets.iter().map(|bucket| self.weights.get(*bucket));
+            found.fold(0, |known, (is_known, weights)| {
+                sums = add(sums, weights.map(f32::from));
+                known + usize::from(is_known)
+            })
         };
         let (words, others) = buckets.split_at(count_words(buckets));
         let (known_words, known_others) = (sum(words), sum(others));
