@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 /// A run of errors is weighed as evidence of a rate this many times the bound.
 const SUSPECTED: f64 = 2.5;
-/// The log-odds at which such a run is a breach. A model right at its bound gets there once in a million trials.
+/// The log-odds at which such a run is a breach. A model right at its bound seldom gets there.
 const ALARM: f64 = 10.0;
 /// In standard deviations: a rate that is only a little over the bound shows in the counts.
 const CERTAINTY: f64 = 4.0;

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 /// A first day's traffic is taken whole. A flood is thinned to what costs a worker next to nothing.
-const SAMPLING: Pace = Pace { gap: Duration::from_millis(2), burst: 50_000 };
+const SAMPLING: Pace = Pace { gap: Duration::from_millis(2), burst: 30_000 };
 const INBOX_BYTES: usize = 32 << 20;
 const GATHERING: Duration = Duration::from_millis(50);
 /// Lessons in one call to the store, which every queue waits for.

@@ -71,7 +71,8 @@ impl Teacher {
                 None => tracing::info!(queue = %ledger.queue(), "the {role} model is within its bound again"),
             }
         }
-        if count < MOST_AT_ONCE {
+        // The sample may still hold what has just been forgotten.
+        if count < MOST_AT_ONCE && now.forgets == self.forgets {
             let has_model = heard.learned.is_some();
             self.trainer.start_if_due(&self.sample, count, (&now, has_model), terms, ledger.now());
         }

@@ -25,6 +25,10 @@ const GROWTH: f64 = 0.15;
 /// Once the sample is full, it trains this often, if this share of the sample is new.
 const ROUTINE: (Duration, f64) = (Duration::from_secs(3600), 0.02);
 
+/// Past a first stretch, it trains for one part in this many of the time, so that a busy worker keeps its cores for jobs.
+const DUTY: u32 = 20;
+const FIRST_STRETCH: Duration = Duration::from_secs(3);
+
 /// A version and its file, unless it could decide nothing within the bound.
 type Trained = Option<(ModelVersion, Vec<u8>)>;
 
@@ -34,6 +38,8 @@ pub(super) struct Trainer {
     under_way: Option<JoinHandle<Trained>>,
     /// Whether lessons have come since it last looked whether one is due.
     has_news: bool,
+    /// When its trainings so far will have been made up for by rest.
+    rested_at: Timestamp,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +81,9 @@ impl Trainer {
                 current.map(|version| (version.overall().texts as usize, version.at)).unwrap_or_default();
             Training { occasion, tests, began }
         });
-        if !std::mem::take(&mut self.has_news) {
+        // A fleet with no model to go on does not wait.
+        let is_resting = last.tests > 0 && self.rested_at.since(now) > DUTY * FIRST_STRETCH;
+        if is_resting || !std::mem::take(&mut self.has_news) {
             return;
         }
         let tests =
@@ -100,6 +108,7 @@ impl Trainer {
         };
         let Ok(trained) = timeout(time, training).await else { return Ok(()) };
         self.under_way = None;
+        self.rested_at = self.rested_at.max(last.began) + DUTY * ledger.now().since(last.began);
         let Some((version, file)) = trained.ok().flatten() else { return Ok(()) };
         let version = ModelVersion { at: ledger.now(), ..version };
         ledger.put_model(&version, file.into()).await.inspect_err(|_| self.last = None)?;
