@@ -26,10 +26,5 @@ pub use outcome::{Answer, Outcome, ServedBy, State};
 pub use parked::{Cause, Parked, Shelf};
 pub use payload::{Json, canonical_json};
 pub use settings::alerts::*;
-pub use settings::{
-    Assignments, BreakerSettings, DegradeRule, Edit, Forced, ImageSettings, Level, Limit, LocalModelSettings,
-    Mapping, OverLimit, Overrides, Policy, ProviderKind, ProviderSettings, QueueSettings, Rate,
-    RetrySettings, ReviewSettings, Rollout, RuleSettings, Settings, Shadow, SpendSettings, Switches,
-    WebhookSettings, Window, check_name, did_you_mean,
-};
+pub use settings::*;
 pub use time::{Time, Timestamp};

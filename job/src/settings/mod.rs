@@ -22,7 +22,7 @@ mod webhook;
 pub use breaker::{BreakerSettings, Forced, Window};
 pub use degrade::DegradeRule;
 pub use images::ImageSettings;
-pub use limit::{Limit, OverLimit, Rate, SpendSettings};
+pub use limit::*;
 pub use live::{Assignments, Edit, Overrides};
 pub use local_model::LocalModelSettings;
 pub use mapping::Mapping;
