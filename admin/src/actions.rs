@@ -9,6 +9,8 @@ use tokio::time::sleep;
 
 const MAX_TEXT_BYTES: usize = 1000;
 const LOG_GAP: Duration = Duration::from_secs(1);
+/// An action that is not written for long counts as interrupted.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
 impl Author {
     pub(crate) fn check(&self) -> Result<()> {
@@ -65,6 +67,32 @@ impl Admin {
     pub(crate) async fn record(&self, author: &Author, what: String, queue: Option<&str>) -> Result<()> {
         let action = Action { state: ActionState::Done, ..self.begin(author, what, queue)? };
         Actions::new(&self.backend).write(&action).await
+    }
+
+    /// Keeps an action in the record while its `work` goes on, and then with the `jobs` that it acted on.
+    pub(crate) async fn carry_out<T>(
+        &self,
+        action: Action,
+        work: impl Future<Output = Result<T>>,
+        jobs: fn(&T) -> u64,
+    ) -> Result<T> {
+        let record = Actions::new(&self.backend);
+        record.write(&action).await?;
+        let keep_writing = async {
+            loop {
+                sleep(SIGN_OF_LIFE).await;
+                _ = record.write(&action).await;
+            }
+        };
+        let result = tokio::select! {
+            result = work => result,
+            never = keep_writing => never,
+        };
+        let done = result.as_ref().map_or(0, jobs);
+        let state = if result.is_ok() { ActionState::Done } else { ActionState::Failed };
+        let error = result.as_ref().err().map(Error::to_string);
+        let written = record.write(&Action { state, total: done, done, error, ..action }).await;
+        result.and_then(|result| written.map(|()| result))
     }
 
     /// An action that begins now. It is not yet written down.

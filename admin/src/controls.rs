@@ -1,7 +1,7 @@
 //! The live changes that an incident calls for, each by its own name.
 
 use crate::{Admin, Author, Changed};
-use backstop_job::{Assignments, Edit, Error, Forced, Result, did_you_mean};
+use backstop_job::{Assignments, Edit, Error, Forced, Json, Report, Result, State, did_you_mean};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -21,6 +21,51 @@ impl Admin {
     /// Sets some of a queue's switches.
     pub async fn switch(&self, queue: &str, switches: Assignments, author: &Author) -> Result<Changed> {
         self.change(&Edit::Set(switches.under(&["queues", queue, "switches"])), author).await
+    }
+
+    /// Stops a queue's workers from starting jobs, until it is resumed. Running jobs end, and enqueueing goes on.
+    pub async fn pause(&self, queue: &str, author: &Author) -> Result<Changed> {
+        self.switch(queue, Assignments::one(&["paused"], true), author).await
+    }
+
+    /// Lets a paused queue's jobs start again.
+    pub async fn resume(&self, queue: &str, author: &Author) -> Result<Changed> {
+        let resumed = Assignments::one(&["queues", queue, "switches", "paused"], false);
+        let is_paused_by_file = self.settings.queue(queue, Default::default())?.switches.paused;
+        let can_unset = !is_paused_by_file && self.is_live(&resumed).await?;
+        self.change(&if can_unset { Edit::Unset(resumed) } else { Edit::Set(resumed) }, author).await
+    }
+
+    /// Cancels the job with this id, or with this key of this tenant's, unless it is answered or dead. Gives its outcome.
+    pub async fn cancel(
+        &self,
+        name: &str,
+        queue: Option<&str>,
+        tenant: Option<&str>,
+        author: &Author,
+    ) -> Result<Report<Json>> {
+        author.check()?;
+        let (ledger, found) = self.locate(name, queue, tenant).await?;
+        let report = ledger
+            .cancel((found.tenant.as_deref(), &found.outcome.key), None)
+            .await?
+            .unwrap_or(found.clone());
+        if report.outcome.state == State::Cancelled && found.outcome.state != State::Cancelled {
+            self.record(author, format!("cancel job {}", report.job), Some(&report.queue)).await?;
+        }
+        Ok(report)
+    }
+
+    /// Cancels a queue's queued and waiting jobs, or only a tenant's, and says how many there were. Running jobs end,
+    /// and review and the dead letters stay.
+    pub async fn purge(&self, queue: &str, tenant: Option<&str>, author: &Author) -> Result<u64> {
+        if tenant == Some("") {
+            return Err(Error::Invalid("the tenant is empty; name one, or none for all".into()));
+        }
+        self.queues_meant(Some(queue)).await?;
+        let what = tenant.map_or("purge".into(), |tenant| format!("purge tenant {tenant:?}"));
+        let ledger = self.restored(queue).await?;
+        self.carry_out(self.begin(author, what, Some(queue))?, ledger.purge(tenant), |purged| *purged).await
     }
 
     /// Holds a provider's breaker open or closed or, with neither, lets it decide again.

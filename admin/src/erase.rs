@@ -2,14 +2,11 @@
 
 use crate::{Admin, Author};
 use backstop_job::{Error, QueueSettings, Result, WebhookSettings};
-use backstop_ledger::{Action, ActionState, Actions, Erased, Erasure, known_results_queues};
+use backstop_ledger::{Erased, Erasure, known_results_queues};
 use futures::future::try_join_all;
-use std::{collections::BTreeSet, time::Duration};
-use tokio::time::sleep;
+use std::collections::BTreeSet;
 
 const MAX_NAMES: usize = 1000;
-/// An action that is not written for long counts as interrupted.
-const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
 /// Whose jobs to erase. Keys and subjects belong to a tenant, or to none.
 #[derive(Debug, Clone, Default)]
@@ -49,23 +46,8 @@ impl Admin {
 
         // The record must not keep what was erased, so it has no names.
         let what = format!("erase {} keys and {} subjects", keys.len(), subjects.len());
-        let (action, record) = (self.begin(author, what, queue.as_deref())?, Actions::new(&self.backend));
-        record.write(&action).await?;
-        let keep_writing = async {
-            loop {
-                sleep(SIGN_OF_LIFE).await;
-                _ = record.write(&action).await;
-            }
-        };
-        let erased = tokio::select! {
-            erased = self.erase_on(&queues, &erasure) => erased,
-            never = keep_writing => never,
-        };
-        let done = erased.as_ref().map_or(0, |erased| erased.records);
-        let state = if erased.is_ok() { ActionState::Done } else { ActionState::Failed };
-        let error = erased.as_ref().err().map(Error::to_string);
-        let written = record.write(&Action { state, total: done, done, error, ..action }).await;
-        erased.and_then(|erased| written.map(|()| erased))
+        let action = self.begin(author, what, queue.as_deref())?;
+        self.carry_out(action, self.erase_on(&queues, &erasure), |erased| erased.records).await
     }
 
     async fn erase_on(&self, queues: &[String], erasure: &Erasure) -> Result<Erased> {

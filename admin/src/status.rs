@@ -47,7 +47,7 @@ pub struct QueueStatus {
     pub workers_needed: Option<u64>,
     /// Taken by workers, as of their last heartbeats.
     pub in_hand: u64,
-    /// Parked until their next attempt.
+    /// Parked until their time, or their next attempt.
     pub waiting: u64,
     /// In review.
     pub review: u64,
@@ -63,6 +63,8 @@ pub struct QueueStatus {
     pub dead: u64,
     /// Live workers that run it.
     pub workers: usize,
+    /// Whether it is paused.
+    pub paused: bool,
     /// What its workers ask first.
     pub level: Level,
     /// Whether they set low-priority jobs aside.

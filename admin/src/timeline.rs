@@ -35,6 +35,18 @@ pub struct Moment {
 impl Admin {
     /// The timeline of the job with this id, or with this key of this tenant's.
     pub async fn timeline(&self, name: &str, queue: Option<&str>, tenant: Option<&str>) -> Result<Timeline> {
+        let (ledger, found) = self.locate(name, queue, tenant).await?;
+        let timeline = timeline(&ledger, (found.tenant, found.outcome.key)).await?;
+        timeline.ok_or_else(|| Error::NotFound(format!("job {} has just been forgotten", found.job)))
+    }
+
+    /// The job with this id, or with this key of this tenant's, and its queue's ledger.
+    pub(crate) async fn locate(
+        &self,
+        name: &str,
+        queue: Option<&str>,
+        tenant: Option<&str>,
+    ) -> Result<(Arc<Ledger>, Report<Json>)> {
         let (mut ledgers, id) = (Vec::new(), name.parse::<JobId>().ok());
         for queue in self.queues_meant(queue).await? {
             let ledger = self.restored(&queue).await?;
@@ -42,18 +54,17 @@ impl Admin {
                 Some(id) => ledger.key_of_job(id, tenant).await?,
                 None => None,
             };
-            if let Some(timeline) =
-                timeline(&ledger, of_id.unwrap_or((tenant.map(String::from), name.into()))).await?
-            {
-                return Ok(timeline);
+            let (of_tenant, key) = of_id.unwrap_or((tenant.map(String::from), name.into()));
+            if let Some(report) = ledger.report((of_tenant.as_deref(), &key)).await? {
+                return Ok((ledger, report));
             }
             ledgers.push(ledger);
         }
         for ledger in ledgers {
-            if let Some(keyed) = self.search(&ledger, name, tenant).await?
-                && let Some(timeline) = timeline(&ledger, keyed).await?
+            if let Some((tenant, key)) = self.search(&ledger, name, tenant).await?
+                && let Some(report) = ledger.report((tenant.as_deref(), &key)).await?
             {
-                return Ok(timeline);
+                return Ok((ledger, report));
             }
         }
         let hint = if tenant.is_none() && id.is_none() {
@@ -93,7 +104,7 @@ async fn timeline(ledger: &Arc<Ledger>, (tenant, key): Keyed) -> Result<Option<T
     if let Some(Item { parked, .. }) = &item {
         (queued_at, attempts) = (Some(parked.job.queued_at), parked.job.attempts.clone());
         match parked.cause.shelf() {
-            Shelf::Waiting => detail = format!("{detail}; it runs again at {}", parked.at),
+            Shelf::Waiting => detail = format!("{detail}; it runs at {}", parked.at),
             Shelf::Recheck => {}
             Shelf::Dead | Shelf::Review => since = Some(parked.at),
         }
@@ -101,7 +112,11 @@ async fn timeline(ledger: &Arc<Ledger>, (tenant, key): Keyed) -> Result<Option<T
     if let Some(by) = outcome.served_by {
         detail = format!(
             "served by {by}{}",
-            if outcome.provisional { ", until the primary has checked it" } else { "" }
+            match (outcome.provisional, outcome.is_final()) {
+                (true, true) => ", after its deadline",
+                (true, false) => ", until the primary has checked it",
+                (false, _) => "",
+            }
         );
     } else if let Some(cause) = outcome.cause {
         detail = format!("{cause}: {detail}");

@@ -12,6 +12,9 @@ pub trait Broker: Send + Sync {
     /// Takes messages, with at most `prefetch` unsettled at a time.
     async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Box<dyn Subscription>>;
 
+    /// Makes the queue, unless it is there.
+    async fn declare(&self, queue: &str) -> Result<()>;
+
     /// What the queue holds, if it exists.
     async fn depth(&self, queue: &str) -> Result<Option<Depth>>;
 

@@ -14,11 +14,15 @@ pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
 /// Fast shared state that may be lost at any time: rows under keys, an index of each shelf, and [`Pile`]s.
 ///
-/// Every operation but [`add`](Self::add), [`pace`](Self::pace) and [`spend`](Self::spend) is safe to repeat.
+/// Every operation but [`add`](Self::add), [`count`](Self::count), [`pace`](Self::pace) and [`spend`](Self::spend) is safe to repeat.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// The store's own time, as last heard.
+    /// The store's own time, as last heard. It may be a little behind, but is never ahead.
     fn now(&self) -> Timestamp;
+
+    /// The most that [`now`](Self::now) is behind. `None` until a [`roster`](Self::roster) has been read, while it is
+    /// this host's time.
+    fn clock_lag(&self) -> Option<Duration>;
 
     /// Makes each change, in order. One change is applied whole or not at all.
     async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>>;
@@ -68,6 +72,12 @@ pub trait Store: Send + Sync {
 
     /// Adds to a counter, and returns its new value.
     async fn add(&self, queue: &str, counter: &str, amount: i64) -> Result<i64>;
+
+    /// Adds to some of a queue's many counts, and returns their new values. None goes below zero.
+    async fn count(&self, queue: &str, changes: &[(u64, i64)]) -> Result<Vec<u64>>;
+
+    /// Sets all of those counts to zero.
+    async fn reset_counts(&self, queue: &str) -> Result<()>;
 
     /// Says how far off the next turn in a row is, and books it unless that is over `longest`.
     async fn pace(&self, name: &str, pace: Pace, longest: Duration) -> Result<Result<Duration, Duration>>;

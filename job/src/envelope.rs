@@ -3,6 +3,7 @@ use crate::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 const FORMAT: u32 = 1;
 const MAX_NAME_BYTES: usize = 1024;
@@ -10,6 +11,8 @@ const MAX_META_BYTES: usize = 8 * 1024;
 
 /// The most jobs that one message may carry.
 pub const MAX_PACK: usize = 1000;
+/// The longest that a job may be delayed or snoozed.
+pub const MAX_DELAY: Duration = Duration::from_secs(400 * 24 * 3600);
 
 /// One job on its way. A message is one envelope or, as a pack, several, a line each.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -51,9 +54,18 @@ pub struct Header {
     /// The caller's own metadata, which comes back in the outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meta: Option<Json>,
-    /// Orders review, and says whether it is set aside first.
+    /// Orders its start and its review, and says whether it is set aside first.
     #[serde(default, skip_serializing_if = "Priority::is_normal")]
     pub priority: Priority,
+    /// It does not start before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_at: Option<Timestamp>,
+    /// No call is made for it after this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    /// How often its handler has snoozed it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub snoozes: u32,
     /// The turn that it waits for, under its tenant's or its subject's rate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<Box<Turn>>,
@@ -97,16 +109,16 @@ fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
-/// How much a job matters when its queue is in trouble.
+/// Which jobs start first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Priority {
-    /// It is reviewed first.
+    /// It starts first, and is reviewed first.
     High,
-    /// It runs.
+    /// The default.
     #[default]
     Normal,
-    /// It is reviewed last, and waits while its queue sheds work.
+    /// It gets one start in ten while others wait, is reviewed last, and waits while its queue sheds work.
     Low,
 }
 
@@ -154,6 +166,9 @@ impl Header {
             subject: None,
             meta: None,
             priority: Priority::Normal,
+            run_at: None,
+            deadline: None,
+            snoozes: 0,
             turn: None,
             failing_since: None,
             attempts: Vec::new(),
@@ -166,6 +181,16 @@ impl Header {
             results: None,
             trace: None,
         }
+    }
+
+    /// Whether its deadline has passed. An appeal has none.
+    pub fn is_late(&self, now: impl FnOnce() -> Timestamp) -> bool {
+        self.round == 0 && self.deadline.is_some_and(|deadline| deadline <= now())
+    }
+
+    /// How long it must yet wait for its time, if at all.
+    pub fn due_in(&self, now: impl FnOnce() -> Timestamp) -> Option<Duration> {
+        self.run_at.map(|run_at| run_at.since(now())).filter(|wait| !wait.is_zero())
     }
 
     /// Refuses a header with a part that is empty or past its limit.
@@ -220,6 +245,13 @@ impl Envelope {
             self.job.hash = Digest::of(&[self.job.kind.as_bytes(), self.payload.get().as_bytes()]);
         }
         Ok(())
+    }
+
+    /// A message of this envelope alone.
+    pub fn to_message(&self) -> Vec<u8> {
+        let mut message = Vec::new();
+        self.write_to(&mut message);
+        message
     }
 
     /// Adds this envelope to a message.

@@ -51,7 +51,7 @@ pub enum EventKind {
     /// It is in the dead letters, because its key belongs to another payload.
     #[serde(rename = "job.conflict")]
     Conflict,
-    /// It was discarded or erased.
+    /// It was cancelled, purged, discarded or erased.
     #[serde(rename = "job.cancelled")]
     Cancelled,
 }

@@ -1,3 +1,4 @@
+use crate::MAX_DELAY;
 use std::{fmt, time::Duration};
 
 /// Each attempt's error travels with the job, so its size is bounded.
@@ -29,6 +30,8 @@ pub enum FailureKind {
     Declined,
     /// See [`Failure::invalid`].
     Invalid,
+    /// See [`Failure::snooze`].
+    Snoozed(Duration),
     /// The handler panicked.
     Panic,
     /// This worker does not know the job's kind or version.
@@ -43,6 +46,8 @@ pub enum FailureKind {
     Deferred(Duration),
     /// No call was made, because the job is over a limit of a queue that rejects such jobs.
     Rejected,
+    /// No call was made, because the job's deadline has passed. Levels 1 to 3 may answer.
+    Expired,
 }
 
 impl Failure {
@@ -83,6 +88,17 @@ impl Failure {
         Self::new(FailureKind::Invalid, message)
     }
 
+    /// The job is not ready: run it again after this long, up to 400 days, and spend no attempt.
+    pub fn snooze(time: Duration) -> Self {
+        if time > MAX_DELAY {
+            return Self::invalid(format!(
+                "a snooze of {} days is over the limit of 400",
+                time.as_secs() / 86_400
+            ));
+        }
+        Self::new(FailureKind::Snoozed(time), "its handler has snoozed it")
+    }
+
     /// What the failure means.
     pub fn kind(&self) -> FailureKind {
         self.kind
@@ -92,14 +108,19 @@ impl Failure {
 impl FailureKind {
     /// A pause for the rate and a refusal by our own guards are not the job's doing, and cost it nothing.
     pub fn spends_attempt(self) -> bool {
-        !self.is_refusal() && !matches!(self, Self::RateLimited(_) | Self::Declined)
+        !self.is_refusal() && !matches!(self, Self::RateLimited(_) | Self::Declined | Self::Snoozed(_))
     }
 
     /// Whether our own guards kept the call from being made.
     pub fn is_refusal(self) -> bool {
         matches!(
             self,
-            Self::BreakerOpen(_) | Self::Probing | Self::Degraded | Self::Deferred(_) | Self::Rejected
+            Self::BreakerOpen(_)
+                | Self::Probing
+                | Self::Degraded
+                | Self::Deferred(_)
+                | Self::Rejected
+                | Self::Expired
         )
     }
 }

@@ -15,14 +15,14 @@ mod payload;
 mod settings;
 mod time;
 
-pub use envelope::{Attempt, Envelope, Header, MAX_PACK, Priority, Turn};
+pub use envelope::{Attempt, Envelope, Header, MAX_DELAY, MAX_PACK, Priority, Turn};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, Report};
 pub use failure::{Failure, FailureKind};
 pub use gist::gist_of_error;
 pub use ids::{Digest, JobId};
 pub use job::{AnyJob, Job};
-pub use outcome::{Answer, Outcome, ServedBy, State};
+pub use outcome::{Answer, Outcome, Progress, ServedBy, State};
 pub use parked::{Cause, Parked, Shelf};
 pub use payload::{Json, canonical_json};
 pub use settings::alerts::*;

@@ -11,7 +11,7 @@ pub enum State {
     Queued,
     /// Claimed by a worker.
     Running,
-    /// Parked until its next attempt.
+    /// Parked until its time, or its next attempt.
     Waiting,
     /// Parked until a person decides it.
     Review,
@@ -71,12 +71,24 @@ pub struct Answer {
     /// The provider that it came from, if the queue names one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
+    /// Whether it is a guess that the primary will not check, since the job's deadline has passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
+}
+
+/// How far a running job has got, as its handler says.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    /// The share that is done, from 0 to 1.
+    pub done: f64,
+    /// The same in words.
+    pub note: String,
 }
 
 impl Answer {
     /// An answer that came from no provider.
     pub fn new(by: ServedBy, result: Json) -> Self {
-        Self { by, result, provider: None }
+        Self { by, result, provider: None, expired: false }
     }
 }
 
@@ -98,12 +110,15 @@ pub struct Outcome<T> {
     pub revision: u32,
     /// The answer, once it is done.
     pub result: Option<T>,
-    /// Why it is waiting, in review or dead.
+    /// Why it is waiting, in review or dead; or `expired`, for a guess that will not be checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The cause in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// While it runs: its latest progress.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
     /// The metadata that it was enqueued with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meta: Option<serde_json::Value>,
@@ -129,8 +144,14 @@ impl<T> Outcome<T> {
             result: None,
             cause: None,
             reason: None,
+            progress: None,
             meta: None,
         }
+    }
+
+    /// Whether the job has ended, and awaits no re-check.
+    pub fn is_final(&self) -> bool {
+        self.state.has_ended() && (!self.provisional || self.cause == Some(Cause::Expired))
     }
 }
 

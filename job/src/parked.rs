@@ -40,6 +40,10 @@ pub enum Cause {
     Retry,
     /// It waits for its turn under a limit, or is set aside.
     Deferred,
+    /// It was enqueued for a later time.
+    Delayed,
+    /// Its handler put it off.
+    Snoozed,
     /// It has a provisional answer, for the primary to check.
     Recheck,
     /// No level answered before its patience ended.
@@ -60,6 +64,8 @@ pub enum Cause {
     Invalid,
     /// It was over a limit, in a queue that rejects such jobs.
     Rejected,
+    /// Its deadline passed before it was answered.
+    Expired,
     /// It keeps killing its worker.
     Crashed,
     /// Its key belongs to another payload.
@@ -77,7 +83,7 @@ impl Cause {
     /// Where such a job is parked.
     pub fn shelf(self) -> Shelf {
         match self {
-            Self::Retry | Self::Deferred => Shelf::Waiting,
+            Self::Retry | Self::Deferred | Self::Delayed | Self::Snoozed => Shelf::Waiting,
             Self::Recheck => Shelf::Recheck,
             Self::Outage
             | Self::Declined
@@ -88,6 +94,7 @@ impl Cause {
             Self::Exhausted
             | Self::Invalid
             | Self::Rejected
+            | Self::Expired
             | Self::Crashed
             | Self::Conflict
             | Self::Malformed => Shelf::Dead,

@@ -1,6 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use std::{fmt, ops::Add, time::Duration};
+use std::{
+    fmt,
+    ops::Add,
+    time::{Duration, SystemTime},
+};
 
 /// Milliseconds since the Unix epoch, on the store's clock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +29,21 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, duration: Duration) -> Self {
         Self((u128::from(self.0) + duration.as_millis()).min(Self::MAX.0.into()) as u64)
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    /// Rounded up, so that nothing starts early.
+    fn from(time: SystemTime) -> Self {
+        Self(0)
+            + (time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+                + Duration::from_nanos(999_999))
+    }
+}
+
+impl From<Time> for Timestamp {
+    fn from(Time(time): Time) -> Self {
+        time
     }
 }
 

@@ -3,6 +3,7 @@
 
 use crate::{Lane, Ledger};
 use backstop_job::{Envelope, MAX_PACK, Result};
+use futures::future::try_join_all;
 use std::time::Duration;
 
 /// The jobs that no worker has taken yet.
@@ -17,11 +18,12 @@ pub struct Backlog {
 impl Ledger {
     /// The queue's backlog.
     pub async fn backlog(&self) -> Result<Backlog> {
-        let (messages, mut oldest, mut head_pack) = (self.ready_messages().await?, Duration::ZERO, 1);
+        let (depths, mut oldest, mut head_pack) = (self.depths().await?, Duration::ZERO, 1);
+        let messages: u64 = depths.iter().map(|(_, ready)| ready).sum();
         if messages == 0 {
             return Ok(Backlog::default());
         }
-        for lane in Lane::ALL {
+        for (lane, _) in depths.into_iter().filter(|(_, ready)| *ready > 0) {
             let head = self.broker.peek(&self.lane_name(lane)).await?;
             let jobs = head.and_then(|message| Envelope::read_all(&message).ok()).unwrap_or_default();
             oldest = jobs
@@ -57,10 +59,13 @@ impl Ledger {
     }
 
     pub(crate) async fn ready_messages(&self) -> Result<u64> {
-        let mut ready = 0;
-        for lane in Lane::ALL {
-            ready += self.broker.depth(&self.lane_name(lane)).await?.map_or(0, |depth| depth.ready);
-        }
-        Ok(ready)
+        Ok(self.depths().await?.iter().map(|(_, ready)| ready).sum())
+    }
+
+    async fn depths(&self) -> Result<Vec<(Lane, u64)>> {
+        let depth = async |lane| {
+            Ok((lane, self.broker.depth(&self.lane_name(lane)).await?.unwrap_or_default().ready))
+        };
+        try_join_all(Vec::from_iter(self.lanes().await?.into_iter().map(depth))).await
     }
 }

@@ -10,7 +10,10 @@ use backstop_job::Header;
 
 /// The right to record one job's result. It lapses with its pool's heartbeat.
 #[derive(Debug)]
-pub struct Claim(pub(crate) Stamp);
+pub struct Claim {
+    pub(crate) stamp: Stamp,
+    pub(crate) crashes: Crashes,
+}
 
 /// What came of asking for a claim.
 #[derive(Debug)]
@@ -40,6 +43,10 @@ impl Ledger {
     pub async fn claim(&self, job: &Header, pool: u64) -> Claimed {
         if self.is_erased(job) {
             return Box::pin(self.drop_erased(job)).await;
+        } else if self.is_withdrawn(job)
+            && let Some(outbox) = Box::pin(self.drop_withdrawn(job)).await
+        {
+            return Claimed::Recorded(outbox);
         }
         self.claim_over(None, job, pool, Crashes::default()).await
     }
@@ -48,6 +55,11 @@ impl Ledger {
     async fn drop_erased(&self, job: &Header) -> Claimed {
         self.insist(|| self.entomb_copy(job)).await;
         Claimed::Recorded(Outbox::default())
+    }
+
+    async fn drop_if_just_cancelled(&self, job: &Header) -> Option<Outbox> {
+        self.insist(|| self.hear_of_cancels()).await;
+        if self.is_cancelled(job.id) { self.drop_withdrawn(job).await } else { None }
     }
 
     /// Claims an abandoned job. Call it only when the job can start at once: if the worker dies
@@ -70,14 +82,22 @@ impl Ledger {
                     row_key(job),
                     old.as_deref(),
                     stamp,
-                    &Record::of(job, Phase::Running { pool, crashes }),
+                    &Record::of(job, Phase::Running { pool, crashes, renewal: None }),
                 )
             };
-            let Written::Refused(row) = self.write(claim).await else { return Claimed::Mine(Claim(stamp)) };
+            let Written::Refused(row) = self.write(claim).await else {
+                return Claimed::Mine(Claim { stamp, crashes });
+            };
             let Ok(found) = Stored::read(row).inspect_err(|error| self.complain(error)) else {
                 // A newer worker wrote it, and will know what it means.
                 return Claimed::Elsewhere;
             };
+            // It may have been cancelled just now, and its key enqueued again.
+            if found.as_ref().is_some_and(|found| found.record.id != job.id)
+                && let Some(outbox) = Box::pin(self.drop_if_just_cancelled(job)).await
+            {
+                return Claimed::Recorded(outbox);
+            }
             old = match (standing(found.as_ref(), job), found.map(Box::new)) {
                 (Standing::Ahead, found) | (_, found @ None) => found,
                 (Standing::Conflict, _) => return Claimed::Conflict,
@@ -87,13 +107,13 @@ impl Ledger {
                 (Standing::Current, Some(found)) if matches!(found.record.phase, Phase::Running { .. }) => {
                     return Box::pin(self.check_on(found)).await;
                 }
-                (_, Some(found)) => return Claimed::Recorded(self.outbox(job, found.record)),
+                (_, Some(found)) => return Claimed::Recorded(self.outbox(job, *found)),
             };
         }
     }
 
     async fn check_on(&self, claim: Box<Stored>) -> Claimed {
-        let Phase::Running { pool, crashes } = &claim.record.phase else { return Claimed::Elsewhere };
+        let Phase::Running { pool, crashes, .. } = &claim.record.phase else { return Claimed::Elsewhere };
         let crashes = match self.insist(|| self.fate_of(*pool)).await {
             Fate::Alive => return Claimed::Elsewhere,
             Fate::Left => *crashes,

@@ -1,12 +1,12 @@
 //! Enqueue: mark the keys if the store is there, then publish. Only the confirm counts.
 
 use crate::{
-    Lane, Ledger,
+    Ledger, Submission,
     record::{Phase, Record, Stored, row_key},
+    wake::WAKE_TICK,
 };
 use backstop_backend::{Change, Expect, RowWrite, Stamp, Written};
-use backstop_job::{Envelope, Error, Header, JobId, Result, Shelf};
-use bytes::Bytes;
+use backstop_job::{Error, Header, JobId, Result, Shelf};
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
@@ -16,19 +16,6 @@ const STORE_PATIENCE: Duration = Duration::from_secs(1);
 const STORE_REST: Duration = Duration::from_secs(5);
 
 const FAILURES: &str = "enqueue_failures";
-
-/// A job to enqueue.
-#[derive(Debug, Clone)]
-pub struct Submission {
-    /// The job. Where its key is known, it takes over that job's id.
-    pub envelope: Envelope,
-    /// Whether to run it now if its key is waiting, in review or only provisionally answered.
-    pub again: bool,
-    /// Whether it takes the place of a finished job under its key.
-    pub rerun: bool,
-    /// Whether it can be found by its id alone.
-    pub findable: bool,
-}
 
 /// How a confirmed enqueue was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +30,8 @@ pub enum Admitted {
 enum Plan {
     /// The key was free, or the store could not say.
     Publish,
+    /// The key was free, and the job is not due for a while.
+    Park,
     /// The key's first publish may have failed, so it is made again. The claim drops the spare.
     Republish,
     /// It succeeds a dead, parked, provisional or appealed job.
@@ -51,10 +40,12 @@ enum Plan {
     Conflict,
 }
 
-fn plan(submission: &mut Submission, Stored { record, .. }: &Stored) -> Plan {
-    let job = &mut submission.envelope.job;
+fn plan(submission: &mut Submission, stored: &Stored) -> Plan {
+    let (job, record) = (&mut submission.envelope.job, &stored.record);
     let is_dead = record.shelf() == Some(Shelf::Dead);
-    if record.is_cancelled() {
+    if submission.is_follow_up {
+        return if record.id == job.id && !stored.is_mark() { Plan::AlreadyKnown } else { Plan::Republish };
+    } else if record.is_cancelled() {
         // A repeat of the very enqueue that was cancelled must not pass for its spent copy.
         job.id = if job.id == record.id { JobId::random() } else { job.id };
         return Plan::Succeed;
@@ -80,19 +71,7 @@ fn plan(submission: &mut Submission, Stored { record, .. }: &Stored) -> Plan {
 }
 
 impl Ledger {
-    /// Refuses a job that is past one of the queue's limits.
-    pub fn check(&self, envelope: &Envelope) -> Result<()> {
-        let (size, limit) = (envelope.payload.get().len() as u64, self.settings.max_payload);
-        if size > limit.as_u64() {
-            let (size, queue) = (size.div_ceil(1024), &self.queue);
-            return Err(Error::Invalid(format!(
-                "payload is {size} KiB; queue {queue:?} takes {limit} (raise max_payload)"
-            )));
-        }
-        envelope.job.check()
-    }
-
-    /// Enqueues jobs that passed [`check`](Self::check), and says of each how it went.
+    /// Enqueues jobs that passed [`check_submission`](Self::check_submission), and says of each how it went.
     pub async fn enqueue(&self, submissions: &mut [&mut Submission]) -> Vec<Result<Admitted>> {
         let reruns = submissions.iter().filter(|submission| submission.rerun);
         let reruns = Vec::from_iter(reruns.map(|submission| self.make_way_for(&submission.envelope.job)));
@@ -109,29 +88,29 @@ impl Ledger {
         let job = |index: usize| &submissions[index].envelope;
         let mut results: Vec<_> = (plans.iter().enumerate())
             .map(|(index, plan)| match plan {
-                Plan::Publish | Plan::Succeed => Ok(Admitted::New),
+                Plan::Publish | Plan::Park | Plan::Succeed => Ok(Admitted::New),
                 Plan::Republish | Plan::AlreadyKnown => Ok(Admitted::Duplicate),
                 Plan::Conflict => Err(Error::Conflict { key: job(index).job.key.clone() }),
             })
             .collect();
 
-        for lane in Lane::ALL {
-            let is_sent = |index: &usize| {
-                !matches!(plans[*index], Plan::AlreadyKnown | Plan::Conflict)
-                    && Lane::of(&job(*index).job) == lane
-            };
-            let sent: Vec<usize> = (0..plans.len()).filter(is_sent).collect();
-            let confirms = self.publish_packed(lane, sent.iter().map(|index| job(*index))).await;
-            for (index, confirm) in sent.into_iter().zip(confirms) {
-                confirm.unwrap_or_else(|error| results[index] = Err(error));
-            }
+        let (delayed, due): (Vec<_>, Vec<_>) = (0..plans.len())
+            .filter(|index| !matches!(plans[*index], Plan::AlreadyKnown | Plan::Conflict))
+            .partition(|index| plans[*index] == Plan::Park);
+        let [delayed_jobs, due_jobs] =
+            [&delayed, &due].map(|indexes| Vec::from_iter(indexes.iter().copied().map(job)));
+        let confirms =
+            futures::join!(self.park_until_due(&delayed_jobs), self.dispatch(&due_jobs, self.settings.pack));
+        for (index, confirm) in delayed.into_iter().zip(confirms.0).chain(due.into_iter().zip(confirms.1)) {
+            confirm.unwrap_or_else(|error| results[index] = Err(error));
         }
 
         let jobs_where = |wanted: Plan, confirmed: bool| -> Vec<&Header> {
             let is_wanted = |index: &usize| plans[*index] == wanted && results[*index].is_ok() == confirmed;
             (0..plans.len()).filter(is_wanted).map(|index| &job(index).job).collect()
         };
-        let (successors, unsent) = (jobs_where(Plan::Succeed, true), jobs_where(Plan::Publish, false));
+        let successors = jobs_where(Plan::Succeed, true);
+        let unsent = [Plan::Publish, Plan::Park].map(|plan| jobs_where(plan, false)).concat();
         if !successors.is_empty() {
             self.best_effort(self.note_queued(&successors, Vec::new())).await;
         }
@@ -174,6 +153,11 @@ impl Ledger {
         let mut marks: Vec<_> = submissions.iter().map(|submission| mark(&submission.envelope.job)).collect();
         let written = self.best_effort(async {
             self.register().await?;
+            // Another task's enqueue may be the one that registers.
+            if submissions.iter().any(|submission| submission.is_timed()) && self.store.clock_lag().is_none()
+            {
+                self.presences().await?;
+            }
             match marks.len() {
                 // Single enqueues from many tasks share a call.
                 1 => Ok(vec![self.writes.call(marks.remove(0)).await?]),
@@ -184,47 +168,30 @@ impl Ledger {
         let now = self.now();
         (submissions.iter_mut())
             .map(|submission| {
-                submission.envelope.job.queued_at = now;
-                let Some(Written::Refused(row)) = written.next() else { return Plan::Publish };
-                Stored::read(row).ok().flatten().map_or(Plan::Publish, |stored| plan(submission, &stored))
+                if submission.is_timed() {
+                    self.fix_times(submission);
+                }
+                let job = &mut submission.envelope.job;
+                job.queued_at = now;
+                match written.next() {
+                    Some(Written::Refused(row)) => Stored::read(row)
+                        .ok()
+                        .flatten()
+                        .map_or(Plan::Publish, |stored| plan(submission, &stored)),
+                    // A shorter delay is waited out by the worker.
+                    Some(_) if job.due_in(|| now) > Some(WAKE_TICK) => Plan::Park,
+                    _ => Plan::Publish,
+                }
             })
             .collect()
-    }
-
-    /// Gives a confirm for each job. A pack is no larger than the largest payload, unless it holds one job.
-    async fn publish_packed(&self, lane: Lane, jobs: impl Iterator<Item = &Envelope>) -> Vec<Result<()>> {
-        let mut packs: Vec<(Vec<u8>, usize)> = Vec::new();
-        for envelope in jobs {
-            let has_room = |(message, count): &(Vec<u8>, usize)| {
-                let size = message.len() + envelope.payload.get().len();
-                *count < self.settings.pack && size as u64 <= self.settings.max_payload.as_u64()
-            };
-            if !packs.last().is_some_and(has_room) {
-                packs.push((Vec::new(), 0));
-            }
-            let (message, count) = packs.last_mut().expect("a pack is open");
-            envelope.write_to(message);
-            *count += 1;
-        }
-        if packs.is_empty() {
-            return Vec::new();
-        }
-        let (messages, counts): (Vec<Bytes>, Vec<usize>) =
-            packs.into_iter().map(|(m, n)| (m.into(), n)).unzip();
-        let confirms = self.broker.publish(&self.lane_name(lane), messages).await.into_iter().zip(counts);
-        let riders: usize =
-            confirms.clone().filter(|(confirm, _)| confirm.is_ok()).map(|(_, count)| count - 1).sum();
-        if riders > 0 {
-            self.best_effort(self.count_riders(riders as i64)).await;
-        }
-        confirms.flat_map(|(confirm, count)| std::iter::repeat_n(confirm, count)).collect()
     }
 
     fn does_without_store(&self) -> bool {
         self.contact.lock().store_failed.is_some_and(|at| at.elapsed() < STORE_REST)
     }
 
-    async fn best_effort<T>(&self, operation: impl Future<Output = Result<T>>) -> Option<T> {
+    /// A step that an enqueue can do without.
+    pub(crate) async fn best_effort<T>(&self, operation: impl Future<Output = Result<T>>) -> Option<T> {
         if self.does_without_store() {
             return None;
         }

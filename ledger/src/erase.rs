@@ -4,7 +4,7 @@
 //! copy of its job spent, and last the copies themselves are dropped.
 
 use crate::{
-    Cached, Decided, Lane, Ledger, Tags,
+    Cached, Decided, Ledger, Tags,
     cache::verdicts,
     decide::DECIDED,
     decisions::{RECORD, Tagged},
@@ -14,9 +14,7 @@ use crate::{
     sweep::Errand,
 };
 use backstop_backend::{Pile, Stamp, Written};
-use backstop_job::{
-    Cause, Digest, Envelope, Error, Event, Header, Parked, Result, Shelf, State, WebhookSettings,
-};
+use backstop_job::{Cause, Digest, Error, Event, Header, Parked, Result, Shelf, State, WebhookSettings};
 use bytes::Bytes;
 use futures::{TryStreamExt, future::try_join_all};
 use parking_lot::Mutex;
@@ -34,7 +32,7 @@ use tokio::time::sleep;
 
 const REASON: &str = "it was erased";
 const TENANTS_NAMED: usize = 20;
-/// Workers look for erasures three times within this.
+/// Workers look for erasures, cancels and purges three times within this.
 pub(crate) const NOTICE: Duration = Duration::from_millis(1500);
 
 /// Whose jobs to erase.
@@ -153,9 +151,16 @@ impl Ledger {
             self.sweep(shelf, &mut errand).await?;
             erased.parked += errand.erased.len() as u64;
         }
-        for lane in Lane::ALL {
+        let is_erased = move |job: Header| async move {
+            if erasure.covers(self.tags(&job)) {
+                self.entomb_copy(&job).await.map(|()| true)
+            } else {
+                Ok(false)
+            }
+        };
+        for lane in self.lanes().await? {
             erased.queued +=
-                self.sift(&self.lane_name(lane), |message| self.less_erased(message, erasure)).await?;
+                self.sift_lane(lane, is_erased, |message| erasure.mention.is_match(message)).await?;
         }
         erased += self.erase_from_piles(erasure).await?;
         Ok(erased)
@@ -237,24 +242,6 @@ impl Ledger {
                 return Ok(true);
             }
         }
-    }
-
-    /// What is left of a lane's message, and how many jobs it has lost. Their owners are told.
-    async fn less_erased(&self, message: Bytes, erasure: &Erasure) -> Result<(Option<Bytes>, u64)> {
-        let Ok(mut kept) = Envelope::read_all(&message) else {
-            return Ok(if erasure.mention.is_match(&message) { (None, 1) } else { (Some(message), 0) });
-        };
-        let erased = Vec::from_iter(kept.extract_if(.., |envelope| erasure.covers(self.tags(&envelope.job))));
-        if erased.is_empty() {
-            return Ok((Some(message), 0));
-        }
-        for Envelope { job, .. } in &erased {
-            self.entomb_copy(job).await?;
-        }
-        self.count_riders(i64::from(kept.is_empty()) - erased.len() as i64).await?;
-        let mut rest = Vec::new();
-        kept.iter().for_each(|envelope| envelope.write_to(&mut rest));
-        Ok(((!kept.is_empty()).then(|| rest.into()), erased.len() as u64))
     }
 
     async fn erase_from_piles(&self, erasure: &Erasure) -> Result<Erased> {

@@ -1,7 +1,7 @@
 //! Finish: record what came of a run with its outbox, then publish the outbox. The ack comes last.
 
 use crate::{
-    Claim, Ledger, Outbox,
+    Claim, FollowUp, Ledger, Outbox,
     record::{Outgoing, Phase, Record, Stored, row_key},
     shelf::copy_message,
 };
@@ -12,8 +12,8 @@ use bytes::Bytes;
 /// How a run ends.
 #[derive(Debug, Clone)]
 pub enum Ending {
-    /// With a result.
-    Done(Answer),
+    /// With a result, and the jobs that are to follow it.
+    Done(Answer, Vec<FollowUp>),
     /// On a shelf, unless that has this many already that were parked with a room.
     Park(Box<Parked>, Option<u64>),
 }
@@ -34,8 +34,9 @@ impl Ledger {
     pub async fn record(&self, claim: &Claim, envelope: &Envelope, ending: Ending) -> Recorded {
         crate::trace::note_ending(&ending);
         let (record, entries) = match ending {
-            Ending::Done(answer) => {
-                (Record::of_ended(&envelope.job, Phase::Done(answer), self.now()), Vec::new())
+            Ending::Done(answer, follow_ups) => {
+                let record = Record::of_ended(&envelope.job, Phase::Done(answer), self.now());
+                (Record { outbox: FollowUp::outbox(&envelope.job, follow_ups), ..record }, Vec::new())
             }
             Ending::Park(mut parked, room) => {
                 parked.job.step = envelope.job.step + 1;
@@ -46,7 +47,7 @@ impl Ledger {
                 (Record { outbox: vec![Outgoing::Park(parked)], ..record }, vec![entry])
             }
         };
-        let mut expected = claim.0;
+        let mut expected = claim.stamp;
         loop {
             let stamp = Stamp::fresh();
             let change = || Change {
@@ -54,7 +55,9 @@ impl Ledger {
                 ..self.put(row_key(&envelope.job), Expect::Stamp(expected), stamp, &record)
             };
             let found = match self.write(change).await {
-                Written::Applied => return Recorded::Yes(self.outbox(&envelope.job, record)),
+                Written::Applied => {
+                    return Recorded::Yes(self.outbox(&envelope.job, Stored { stamp, record }));
+                }
                 Written::Full => return Recorded::NoRoom,
                 Written::Refused(row) => Stored::read(row),
             };
@@ -70,25 +73,33 @@ impl Ledger {
 
     /// Publishes an outbox, however long the broker is away. The sweep drops what is published twice.
     pub async fn publish_outbox(&self, outbox: Outbox, envelope: &Envelope) {
-        let Some(record) = outbox.0 else { return };
+        let Some(stored) = outbox.0 else { return };
         Box::pin(async {
-            for outgoing in &record.outbox {
-                if let Outgoing::Park(parked) = outgoing {
-                    self.publish_copy(parked, envelope.payload.get().as_bytes()).await;
+            for outgoing in &stored.record.outbox {
+                match outgoing {
+                    Outgoing::Park(parked) => {
+                        self.publish_copy(parked, envelope.payload.get().as_bytes()).await
+                    }
+                    Outgoing::Follow(jobs) => {
+                        self.insist(|| self.send_follow_ups(jobs)).await;
+                        // Their payloads need not stay for as long as the result.
+                        self.insist(|| self.empty_outbox(&envelope.job, (*stored).clone())).await;
+                    }
+                    Outgoing::Tell => {}
                 }
             }
-            self.insist(|| self.tell(&envelope.job, &record)).await;
+            self.insist(|| self.tell(&envelope.job, &stored.record)).await;
         })
         .await;
     }
 
     /// What a delivery of `job` must publish, now that its key has this record.
-    pub(crate) fn outbox(&self, job: &Header, mut record: Record) -> Outbox {
-        // A twin's parked copy is for the twin's own delivery to publish.
-        if record.id != job.id {
-            record.outbox.clear();
+    pub(crate) fn outbox(&self, job: &Header, mut stored: Stored) -> Outbox {
+        // A twin's outbox is for the twin's own delivery to publish.
+        if stored.record.id != job.id {
+            stored.record.outbox.clear();
         }
-        Outbox((!record.outbox.is_empty() || self.has_audience(job)).then(|| Box::new(record)))
+        Outbox((!stored.record.outbox.is_empty() || self.has_audience(job)).then(|| Box::new(stored)))
     }
 
     /// Parks a job that holds no key: one in conflict, or a malformed message.

@@ -1,6 +1,8 @@
 use crate::{
     batcher::Batcher,
     cache::{Near, verdicts},
+    orders::Cancels,
+    placing::Placing,
     tags::Orders,
     wait::Waiters,
 };
@@ -29,6 +31,11 @@ pub struct Ledger {
     pub(crate) cache_writes: Batcher<(Digest, Bytes), ()>,
     pub(crate) waiters: Waiters,
     pub(crate) erasures: Orders,
+    pub(crate) cancels: Cancels,
+    pub(crate) counts: Batcher<(u64, i64), u64>,
+    pub(crate) placing: Placing,
+    /// The ledgers of the queues that this one sends jobs to.
+    others: Mutex<HashMap<String, Arc<Ledger>>>,
     pub(crate) contact: Mutex<Contact>,
 }
 
@@ -79,6 +86,10 @@ impl Ledger {
             queue: queue.into(),
             settings,
             erasures: Orders::default(),
+            cancels: Cancels::default(),
+            counts: batcher(to, |store, queue, changes| async move { store.count(&queue, &changes).await }),
+            placing: Placing::default(),
+            others: Mutex::default(),
             contact: Mutex::default(),
         })
     }
@@ -91,6 +102,16 @@ impl Ledger {
     /// The store's time.
     pub fn now(&self) -> Timestamp {
         self.store.now()
+    }
+
+    pub(crate) fn backend(&self) -> Backend {
+        Backend { broker: Arc::clone(&self.broker), store: Arc::clone(&self.store) }
+    }
+
+    /// Another queue's ledger, to send it jobs.
+    pub(crate) fn other(&self, queue: &str) -> Arc<Self> {
+        let new = || Self::new(&self.backend(), queue, QueueSettings::default());
+        Arc::clone(self.others.lock().entry(queue.into()).or_insert_with(new))
     }
 
     /// Repeats an operation until the server answers. The operation must be safe to repeat.

@@ -89,8 +89,10 @@ impl Ledger {
 #[test]
 fn no_two_causes_share_a_hash() {
     use Cause::*;
-    let causes =
-        [Exhausted, Invalid, Rejected, Crashed, Conflict, Malformed, Outage, Declined, Appeal, Referred];
+    let causes = [
+        Exhausted, Invalid, Rejected, Expired, Crashed, Conflict, Malformed, Outage, Declined, Appeal,
+        Referred,
+    ];
     let hashes = std::collections::BTreeSet::from(causes.map(|cause| hash(&cause.to_string())[0]));
     assert_eq!(hashes.len(), causes.len());
 }

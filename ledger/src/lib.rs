@@ -5,26 +5,30 @@
 //! its successor is confirmed, and of two copies the higher step wins.
 //!
 //! Start with `record.rs`, then follow a job: `enqueue`, `claim`, `finish`, `wake`, `sweep`.
-//! Review is in `desk` and `decide`. What a fleet agrees on besides jobs is in `shared`, `versions` and `models`.
+//! Tenants get their lanes in `placing`. Cancels are in `cancel`, and long runs in `lend`. Review is in `desk` and `decide`. What a fleet agrees on besides jobs is in `shared`, `versions` and `models`.
 
 mod actions;
 mod backlog;
 mod batcher;
 mod cache;
+mod cancel;
 mod claim;
 mod dead;
 mod decide;
 mod decisions;
 mod desk;
+mod dispatch;
 mod enqueue;
 mod erase;
 mod finish;
 mod flight;
+mod follow_up;
 mod forget;
 mod format;
 mod kinds;
 mod lane;
 mod ledger;
+mod lend;
 mod lessons;
 mod letter;
 mod listing;
@@ -33,7 +37,9 @@ mod meters;
 mod model_files;
 mod models;
 mod news;
+mod orders;
 mod pile;
+mod placing;
 mod presence;
 mod recall;
 mod record;
@@ -42,6 +48,7 @@ mod shadow;
 mod shared;
 mod shelf;
 mod sift;
+mod submission;
 mod sweep;
 mod tags;
 pub mod trace;
@@ -58,14 +65,17 @@ pub use claim::{Abandoned, Claim, Claimed};
 pub use decide::{Decided, Signature};
 pub use decisions::{Act, Decision};
 pub use desk::Desk;
-pub use enqueue::{Admitted, Submission};
+pub use dispatch::DELAYED;
+pub use enqueue::Admitted;
 pub use erase::{Erased, Erasure};
 pub use finish::{Ending, Recorded};
 pub use flight::Flight;
+pub use follow_up::FollowUp;
 pub use forget::{Forget, Forgotten};
 pub use kinds::Kind;
-pub use lane::Lane;
+pub use lane::{Lane, Track};
 pub use ledger::Ledger;
+pub use lend::Runner;
 pub use lessons::Lesson;
 pub use letter::Letter;
 pub use listing::{known_queues, known_results_queues};
@@ -79,6 +89,7 @@ pub use resolve::Wholes;
 pub use shadow::ShadowReport;
 pub use shared::{Shared, fleet_news};
 pub use shelf::{Cursor, ParkedJob};
+pub use submission::Submission;
 pub use tags::Tags;
 pub use versions::{Live, LiveSettings, Version, Versioned, Versions};
 pub use watch::*;

@@ -6,7 +6,7 @@ use crate::{
     shared::swap,
 };
 use backstop_backend::{Stamp, Written};
-use backstop_job::{Error, Header, JobId, Json, Outcome, Report, Result, Shelf, State};
+use backstop_job::{Cause, Error, Header, JobId, Json, Outcome, Report, Result, Shelf, State};
 use futures::{Stream, TryStreamExt, future::try_join_all, stream};
 use std::{future::ready, pin::pin};
 
@@ -79,7 +79,9 @@ impl Ledger {
 
     /// Starts to write the row that leads from a job's id to its key, unless they are the same.
     pub(crate) fn signpost(&self, job: &Header) -> Option<impl Future<Output = Result<Written>> + use<>> {
-        let ttl = self.settings.remember + self.settings.retry.max_age;
+        let ttl = job.due_in(|| self.now()).unwrap_or_default()
+            + self.settings.remember
+            + self.settings.retry.max_age;
         (job.tenant.is_some() || job.key.parse() != Ok(job.id)).then(|| {
             let key = Some(row_key(job).into());
             self.writes.call(swap(signpost_key(job.id), Stamp::VACANT, key, Some(ttl), false).1)
@@ -103,7 +105,11 @@ impl Record {
         let guess = self.guess.take().filter(|_| !matches!(self.shelf(), Some(Shelf::Review | Shelf::Dead)));
         match guess.map_or(self.phase, |guess| Phase::Done(*guess)) {
             Phase::Queued => outcome,
-            Phase::Running { .. } => Outcome { state: State::Running, ..outcome },
+            Phase::Running { renewal, .. } => Outcome {
+                state: State::Running,
+                progress: renewal.and_then(|renewal| renewal.progress),
+                ..outcome
+            },
             Phase::Parked { cause, reason } => {
                 Outcome { state: cause.shelf().state(), cause: Some(cause), reason: Some(reason), ..outcome }
             }
@@ -117,6 +123,7 @@ impl Record {
                 provisional: answer.by.is_provisional(),
                 revision: answer.by.revision(self.round),
                 result: Some(answer.result),
+                cause: answer.expired.then_some(Cause::Expired),
                 ..outcome
             },
         }

@@ -53,10 +53,9 @@ impl Ledger {
             self.publish(&results_queue(name), vec![json.get().to_owned().into()]).await?;
         }
         if let Some(queue) = webhook.map(WebhookSettings::queue) {
-            let mut message = Vec::new();
-            Envelope::new(self.delivery(job, record, &event), json).write_to(&mut message);
+            let delivery = Envelope::new(self.delivery(job, record, &event), json);
             _ = self.list_on(QUEUES, &queue).await;
-            self.publish(&crate::Lane::Main.name(&queue), vec![message.into()]).await?;
+            self.other(&queue).dispatch(&[&delivery], 1).await.remove(0)?;
         }
         Ok(())
     }
@@ -80,11 +79,16 @@ impl Ledger {
         Ok(is_written)
     }
 
-    pub(crate) async fn tell_if_owed(&self, job: &Header, mut stored: Stored) -> Result<()> {
+    pub(crate) async fn tell_if_owed(&self, job: &Header, stored: Stored) -> Result<()> {
         if !stored.owes_news_of(job) {
             return Ok(());
         }
         self.tell(job, &stored.record).await?;
+        self.empty_outbox(job, stored).await
+    }
+
+    /// Notes that a record's outbox is published, unless the record has changed.
+    pub(crate) async fn empty_outbox(&self, job: &Header, mut stored: Stored) -> Result<()> {
         stored.record.outbox.clear();
         let told = self.put(row_key(job), Expect::Stamp(stored.stamp), Stamp::fresh(), &stored.record);
         self.writes.call(told).await.map(drop)

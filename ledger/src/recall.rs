@@ -43,7 +43,7 @@ impl Ledger {
     async fn take_back(&self, items: &[JobId], most: usize) -> Result<Vec<Header>> {
         let is_due = |Parked { job, cause, .. }: &Parked| {
             let rests_until = job.attempts.last().map(|last| last.at + recall_delay(job.recalls));
-            *cause == Cause::Outage && rests_until <= Some(self.now())
+            *cause == Cause::Outage && !job.is_late(|| self.now()) && rests_until <= Some(self.now())
         };
         let due = self.parked(Shelf::Review, items).await?.into_iter().filter(|item| is_due(&item.parked));
         let held = self.hold_free(&Vec::from_iter(due.map(|item| item.parked.job.id)), most, PRIMARY).await?;

@@ -1,11 +1,13 @@
 //! What the store remembers under a key, and what that means for a copy of a job.
 
 use crate::{
-    Ledger,
+    FollowUp, Ledger,
     format::{decode_record, encode_record},
 };
 use backstop_backend::{Change, Expect, Row, RowWrite, Stamp};
-use backstop_job::{Answer, Attempt, Cause, Digest, Header, JobId, Json, Parked, Result, Shelf, Timestamp};
+use backstop_job::{
+    Answer, Attempt, Cause, Digest, Header, JobId, Json, Parked, Progress, Result, Shelf, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 /// A finished job's record keeps this many of its last failed attempts.
@@ -48,6 +50,8 @@ pub(crate) enum Phase {
         pool: u64,
         #[serde(default, skip_serializing_if = "Crashes::is_none")]
         crashes: Crashes,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        renewal: Option<Box<Renewal>>,
     },
     Parked {
         cause: Cause,
@@ -57,6 +61,13 @@ pub(crate) enum Phase {
     Cancelled {
         reason: String,
     },
+}
+
+/// When a long run last wrote its claim, and how far it had got.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Renewal {
+    pub at: Timestamp,
+    pub progress: Option<Progress>,
 }
 
 /// How often a job's worker has died under it.
@@ -78,7 +89,7 @@ impl Crashes {
 
 /// What must be published, and confirmed, before a recorded job's delivery is acked.
 #[derive(Debug, Default)]
-pub struct Outbox(pub(crate) Option<Box<Record>>);
+pub struct Outbox(pub(crate) Option<Box<Stored>>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,6 +98,8 @@ pub(crate) enum Outgoing {
     Park(Box<Parked>),
     /// The owner's event, where no delivery of the job will come round to send it. The sweep then does.
     Tell,
+    /// The jobs that its handler asked for.
+    Follow(Vec<FollowUp>),
 }
 
 /// What a record means for one copy of a job.

@@ -89,10 +89,13 @@ impl Ledger {
 
     /// Deletes the queue and all that it holds.
     pub async fn destroy(&self) -> Result<()> {
-        let lanes = crate::Lane::ALL.map(|lane| self.lane_name(lane));
-        for name in lanes.into_iter().chain(Shelf::ALL.map(|shelf| self.shelf_name(shelf))) {
+        // The last lanes go first, so that a failure leaves none past a gap.
+        let lanes = self.lanes().await?.into_iter().rev().map(|lane| self.lane_name(lane));
+        let shelves = Shelf::ALL.map(|shelf| self.shelf_name(shelf));
+        for name in Vec::from_iter(lanes.chain(shelves).chain([self.cancels_name()])) {
             self.broker.delete(&name).await?;
         }
+        self.change_layout(|layout| *layout = Default::default()).await?;
         self.store.clear(&self.queue).await?;
         self.unregister().await
     }

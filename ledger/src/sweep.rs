@@ -3,7 +3,8 @@
 
 use crate::{
     Erasure, Ledger,
-    record::{Record, Standing, Stored, row_key, standing},
+    cancel::CANCELLED,
+    record::{Phase, Record, Standing, Stored, row_key, standing},
     shelf::{copy_message, read_copy},
     upkeep::SweepLease,
 };
@@ -104,6 +105,7 @@ impl Pass<'_, '_> {
             Some(depth) if depth.consumers > 0 => return Ok(Swept::Nothing),
             Some(_) => {}
         }
+        ledger.restore_cancels().await?;
         ledger.publish(&name, vec![copy_message(None, b"", self.id)]).await?;
         let window = ledger.window();
         let mut subscription = ledger.broker.subscribe(&name, window as u16).await?;
@@ -197,6 +199,14 @@ impl Pass<'_, '_> {
             return actions.index.push(only(ledger.retirement(self.shelf, job.id, job.step)));
         }
 
+        // The store has lost its cancel.
+        if holds_key && ledger.is_cancelled(job.id) {
+            if stored.as_ref().is_none_or(|stored| stored.record.id == job.id) {
+                let record = Record::of(job, Phase::Cancelled { reason: CANCELLED.into() });
+                actions.index.push(ledger.replace(row_key(job), stored.as_ref(), Stamp::fresh(), &record));
+            }
+            return actions.index.push(only(ledger.retirement(self.shelf, job.id, job.step)));
+        }
         // A dead letter does not take its key back from a later job.
         let is_dead = self.shelf == Shelf::Dead;
         let is_taken = is_dead && stored.as_ref().is_some_and(|stored| stored.record.id != job.id);

@@ -57,7 +57,7 @@ pub fn run(queue: &str, lane: Lane, job: &mut Header) -> Option<Span> {
         messaging.destination.name = queue,
         messaging.message.id = %job.id,
         backstop.kind = job.kind,
-        backstop.lane = format!("{lane:?}").to_lowercase(),
+        backstop.lane = %lane.track,
         backstop.step = i64::from(job.step),
         backstop.served_by = field::Empty,
         backstop.cause = field::Empty,
@@ -101,7 +101,7 @@ pub(crate) fn note_ending(ending: &Ending) {
         return;
     }
     let (answer, cause) = match ending {
-        Ending::Done(answer) => (Some(answer), None),
+        Ending::Done(answer, _) => (Some(answer), None),
         Ending::Park(parked, _) => (parked.job.guess.as_deref(), Some(parked.cause)),
     };
     let is_dead = cause.is_some_and(|cause| cause.shelf() == Shelf::Dead);

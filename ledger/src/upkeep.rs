@@ -1,11 +1,12 @@
 //! When to wake and sweep, and the leases that let one process at a time do it.
 
 use crate::{
-    Ledger,
+    Lane, Ledger,
     erase::NOTICE,
     format::{decode, encode},
     shared::swap,
     sweep::Errand,
+    wake::WAKE_TICK,
 };
 use backstop_backend::{Stamp, Tally, Written};
 use backstop_job::{Error, Result, Shelf, Timestamp};
@@ -16,7 +17,6 @@ use std::{
 };
 use tokio::time::{Instant, sleep};
 
-const WAKE_TICK: Duration = Duration::from_millis(100);
 const SENDER_LEASE: Duration = Duration::from_secs(3);
 const SWEEP_TICK: Duration = Duration::from_secs(1);
 const SWEEP_LEASE: Duration = Duration::from_secs(12);
@@ -75,12 +75,6 @@ impl Ledger {
     /// Wakes and sweeps for as long as it is polled. Every pool runs it.
     pub async fn upkeep(&self) {
         let waker_needs_sweep = AtomicBool::new(false);
-        let wake = async {
-            loop {
-                waker_needs_sweep.fetch_or(self.insist(|| self.wake_due()).await, Relaxed);
-                sleep(WAKE_TICK).await;
-            }
-        };
         let sweep = async {
             loop {
                 self.insist(|| self.sweep_what_is_due(waker_needs_sweep.swap(false, Relaxed))).await;
@@ -91,10 +85,26 @@ impl Ledger {
         let listen = async {
             loop {
                 sleep(NOTICE / 3).await;
-                self.insist(|| self.hear_of_erasures()).await;
+                self.insist(|| self.hear()).await;
             }
         };
-        futures::future::join3(wake, sweep, listen).await;
+        futures::join!(
+            self.keep_waking(&waker_needs_sweep),
+            sweep,
+            listen,
+            self.keep_counts(),
+            self.keep_forgetting_cancels()
+        );
+    }
+
+    /// Catches up with erasures, cancels and purges.
+    pub(crate) async fn hear(&self) -> Result<()> {
+        futures::try_join!(self.hear_of_erasures(), self.hear_of_cancels()).map(drop)
+    }
+
+    /// What a pool must know before it takes a job, however long the servers are away. Gives the lanes.
+    pub async fn catch_up(&self) -> Vec<Lane> {
+        futures::join!(self.insist(|| self.lanes()), self.insist(|| self.restore_cancels())).0
     }
 
     /// One round of the upkeep that must not wait for a worker to come back: the sweeps, and the dead letters' retention.

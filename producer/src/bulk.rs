@@ -84,7 +84,7 @@ pub(crate) async fn send<J: Job>(
         .map(|((job, ledger), admitted)| match (ledger, admitted) {
             (Ok(ledger), Ok(admitted)) => {
                 let header = job.submission.expect("a checked job has a submission").envelope.job;
-                Ok(Ticket::new(ledger, header, admitted == Admitted::Duplicate))
+                Ok(Ticket::new(ledger, header, Some(admitted)))
             }
             (Err(error), _) | (_, Err(error)) => Err(Unconfirmed { error, job: Box::new(job) }),
         })

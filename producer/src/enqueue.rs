@@ -1,9 +1,9 @@
 use crate::{Producer, Ticket};
-use backstop_job::{Envelope, Header, Job, Priority, Result, Timestamp, canonical_json};
-use backstop_ledger::{Ledger, Submission};
+use backstop_job::{Envelope, Error, Header, Job, Priority, Result, Timestamp, canonical_json};
+use backstop_ledger::{FollowUp, Ledger, Submission};
 use futures::future::BoxFuture;
 use serde::Serialize;
-use std::{borrow::Cow, marker::PhantomData, sync::Arc};
+use std::{borrow::Cow, marker::PhantomData, sync::Arc, time::Duration};
 
 /// A job that is ready to enqueue. Awaiting it gives a [`Ticket`] once the broker has confirmed it.
 ///
@@ -21,12 +21,7 @@ impl<J: Job> Enqueue<J> {
     pub(crate) fn new(producer: Producer, kind: &str, job: &J) -> Self {
         let submission = canonical_json(job).map(|payload| {
             let header = Header::new(kind, J::VERSION, payload.get().as_bytes(), Timestamp::default());
-            Submission {
-                envelope: Envelope::new(header, payload),
-                again: false,
-                rerun: false,
-                findable: false,
-            }
+            Submission::new(Envelope::new(header, payload))
         });
         Self { producer, queue: J::QUEUE.into(), submission, job: PhantomData }
     }
@@ -46,9 +41,33 @@ impl<J: Job> Enqueue<J> {
         self.edit(|job| job.subject = Some(subject.into()))
     }
 
-    /// Review goes by priority, and a low-priority job is set aside while its queue sheds work.
+    /// Jobs start, and are reviewed, by priority. A low-priority one is set aside while its queue sheds work.
     pub fn priority(self, priority: Priority) -> Self {
         self.edit(|job| job.priority = priority)
+    }
+
+    /// Starts it no sooner than this long after the enqueue, up to 400 days.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.ask(|submission| (submission.delay, submission.envelope.job.run_at) = (Some(delay), None))
+    }
+
+    /// Starts it no sooner than this time, on Redis's clock.
+    pub fn run_at(self, time: impl Into<Timestamp>) -> Self {
+        self.ask(|submission| (submission.delay, submission.envelope.job.run_at) = (None, Some(time.into())))
+    }
+
+    /// Makes no call for it after this time. Levels 1 to 3 may still answer it, and otherwise it is dead, as expired.
+    pub fn deadline(self, time: impl Into<Timestamp>) -> Self {
+        self.ask(|submission| {
+            (submission.expire_after, submission.envelope.job.deadline) = (None, Some(time.into()))
+        })
+    }
+
+    /// A [`deadline`](Self::deadline) this long after it is due.
+    pub fn expire_after(self, time: Duration) -> Self {
+        self.ask(|submission| {
+            (submission.expire_after, submission.envelope.job.deadline) = (Some(time), None)
+        })
     }
 
     /// Metadata of your own, up to 8 KiB, which comes back in the outcome.
@@ -108,7 +127,23 @@ impl<J: Job> Enqueue<J> {
     /// The ticket of this job, without enqueueing it: for a job that another process enqueued.
     pub fn ticket(self) -> Result<Ticket<J>> {
         let ledger = self.checked()?;
-        Ok(Ticket::new(ledger, self.submission?.envelope.job, false))
+        Ok(Ticket::new(ledger, self.submission?.envelope.job, None))
+    }
+
+    #[doc(hidden)]
+    pub fn into_follow_up(self) -> Result<FollowUp> {
+        let (ledger, mut submission) = (self.checked()?, self.submission?);
+        if submission.again || submission.rerun || submission.envelope.job.appeal.is_some() {
+            return Err(Error::Invalid(
+                "a follow-up is sent once, so it takes no `again`, `rerun` or `appeal`".into(),
+            ));
+        }
+        ledger.fix_times(&mut submission);
+        Ok(FollowUp {
+            queue: self.queue.into(),
+            envelope: submission.envelope,
+            findable: submission.findable,
+        })
     }
 
     fn edit(self, edit: impl FnOnce(&mut Header)) -> Self {
@@ -125,7 +160,7 @@ impl<J: Job> Enqueue<J> {
     /// The queue's ledger, if the job is fit for it.
     pub(crate) fn checked(&self) -> Result<Arc<Ledger>> {
         let ledger = self.producer.ledger(&self.queue)?;
-        ledger.check(&self.submission.as_ref().map_err(Clone::clone)?.envelope).map(|()| ledger)
+        ledger.check_submission(self.submission.as_ref().map_err(Clone::clone)?).map(|()| ledger)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Enqueue jobs, and wait for their outcomes.
+//! Enqueue jobs, wait for their outcomes, and cancel them.
 //!
 //! Start with [`Producer`].
 

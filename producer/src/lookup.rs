@@ -32,6 +32,11 @@ impl Lookup {
         self.ledger.report((self.name.0.as_deref(), &self.name.1)).await
     }
 
+    /// Cancels the job, unless it is answered or dead, and gives its outcome if the key is known.
+    pub async fn cancel(&self) -> Result<Option<Report<Json>>> {
+        self.ledger.cancel((self.name.0.as_deref(), &self.name.1), None).await
+    }
+
     /// Waits for an outcome that `is_enough`.
     pub async fn wait_until(&self, is_enough: impl Fn(&Outcome<Json>) -> bool) -> Result<Report<Json>> {
         self.ledger.wait_for_key((self.name.0.as_deref(), &self.name.1), is_enough).await

@@ -1,18 +1,19 @@
 use backstop_job::{Error, Header, Job, JobId, Json, Outcome, Result, State};
-use backstop_ledger::Ledger;
+use backstop_ledger::{Admitted, Ledger};
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 /// The way to an enqueued job's outcome. Dropping it does not affect the job.
 pub struct Ticket<J> {
     ledger: Arc<Ledger>,
     header: Header,
-    is_duplicate: bool,
+    /// `None` if another process enqueued it.
+    admitted: Option<Admitted>,
     job: PhantomData<fn() -> J>,
 }
 
 impl<J: Job> Ticket<J> {
-    pub(crate) fn new(ledger: Arc<Ledger>, header: Header, is_duplicate: bool) -> Self {
-        Self { ledger, header, is_duplicate, job: PhantomData }
+    pub(crate) fn new(ledger: Arc<Ledger>, header: Header, admitted: Option<Admitted>) -> Self {
+        Self { ledger, header, admitted, job: PhantomData }
     }
 
     /// The job's id, as the dead letters and the review queue list it.
@@ -27,7 +28,7 @@ impl<J: Job> Ticket<J> {
 
     /// Whether the same job had been enqueued under this key already. It still gets one result.
     pub fn is_duplicate(&self) -> bool {
-        self.is_duplicate
+        self.admitted == Some(Admitted::Duplicate)
     }
 
     /// The outcome as it stands.
@@ -49,11 +50,17 @@ impl<J: Job> Ticket<J> {
 
     /// Like [`wait`](Self::wait), but it also waits for the re-check of a provisional answer.
     pub async fn wait_final(&self) -> Result<Outcome<J::Output>> {
-        typed::<J>(
-            self.ledger
-                .wait(&self.header, |outcome| outcome.state.has_ended() && !outcome.provisional)
-                .await?,
-        )
+        typed::<J>(self.ledger.wait(&self.header, Outcome::is_final).await?)
+    }
+
+    /// Cancels the job, unless it is answered or dead, and gives its outcome. A running handler stops within about a second.
+    pub async fn cancel(&self) -> Result<Outcome<J::Output>> {
+        let Header { tenant, key, hash, .. } = &self.header;
+        match self.admitted {
+            Some(_) => self.ledger.cancel_enqueued(&self.header).await?,
+            None => _ = self.ledger.cancel((tenant.as_deref(), key), Some(*hash)).await?,
+        }
+        self.outcome().await
     }
 
     /// Forgets the job if it is done or parked: its key is free again, and it is listed nowhere.
@@ -63,15 +70,38 @@ impl<J: Job> Ticket<J> {
 }
 
 fn typed<J: Job>(outcome: Outcome<Json>) -> Result<Outcome<J::Output>> {
-    let Outcome { key, state, served_by, provider, provisional, revision, result, cause, reason, meta } =
-        outcome;
+    let Outcome {
+        key,
+        state,
+        served_by,
+        provider,
+        provisional,
+        revision,
+        result,
+        cause,
+        reason,
+        progress,
+        meta,
+    } = outcome;
     let result = result.map(|result| serde_json::from_str(result.get())).transpose().map_err(|error| {
         Error::Unreadable(format!(
             "the result under key {key:?} is not a {:?} job's output: {error}",
             J::KIND
         ))
     })?;
-    Ok(Outcome { key, state, served_by, provider, provisional, revision, result, cause, reason, meta })
+    Ok(Outcome {
+        key,
+        state,
+        served_by,
+        provider,
+        provisional,
+        revision,
+        result,
+        cause,
+        reason,
+        progress,
+        meta,
+    })
 }
 
 impl<J> fmt::Debug for Ticket<J> {

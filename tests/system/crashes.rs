@@ -188,7 +188,7 @@ on_both_backends! {
         let ledger = Ledger::new(&backend, QUEUE, QueueSettings::default());
         let payload = backstop_job::canonical_json(&"a").unwrap();
         let job = backstop_job::Envelope::new(Header::new("note", 1, b"", ledger.now()), payload);
-        let ending = |text| Ending::Done(backstop_job::Answer::new(ServedBy::Primary, backstop_job::canonical_json(&text).unwrap()));
+        let ending = |text| Ending::Done(backstop_job::Answer::new(ServedBy::Primary, backstop_job::canonical_json(&text).unwrap()), Vec::new());
 
         ledger.beat(&backstop_ledger::Presence { pool: 1, ..Default::default() }).await;
         let Claimed::Mine(frozen) = ledger.claim(&job.job, 1).await else { panic!("the key is free") };

@@ -1,6 +1,7 @@
 //! One call of a handler: batching, the provider's guards, timeout and caught panics.
 
 use crate::{
+    decide::expired,
     handler::{Context, HandlerSpec, Replies, Reply, panicked},
     meters::CallMeter,
     provider::{Pass, Provider, Terms},
@@ -71,7 +72,8 @@ impl Caller {
         let guarded = &self.guarded;
         if guarded.batch == 1 || alone {
             let _call = guarded.calls.take().await;
-            let (replies, took) = guarded.call(std::slice::from_ref(job), None).await;
+            let pass = guarded.provider.admit(&guarded.terms, job.job.queued_at).await;
+            let (replies, took) = guarded.call(std::slice::from_ref(job), pass).await;
             return Called {
                 reply: replies.and_then(|mut replies| replies.remove(0)),
                 share: 1.0,
@@ -134,9 +136,17 @@ impl Guarded {
     /// One bad job can make a whole call fail, so such a batch is halved until that job is alone.
     async fn call_halving(&self, batch: Vec<Request>, mut pass: Option<Result<Pass, Failure>>) {
         let mut batches = vec![batch];
-        while let Some(batch) = batches.pop() {
+        while let Some(mut batch) = batches.pop() {
+            let pass = match pass.take() {
+                Some(pass) => pass,
+                None => self.provider.admit(&self.terms, batch[0].0.job.queued_at).await,
+            };
+            // Some may have been cancelled, or have expired, while they waited.
+            for (_, sender) in batch.extract_if(.., |(job, sender)| sender.is_closed() || self.is_late(job)) {
+                _ = sender.send(Called { reply: Err(expired()), share: 0.0, seed: 0, took: None });
+            }
             let (jobs, senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-            let (replies, took) = self.call(&jobs, pass.take()).await;
+            let (replies, took) = self.call(&jobs, pass).await;
             let replies = match replies {
                 Err(failure)
                     if jobs.len() > 1
@@ -159,19 +169,15 @@ impl Guarded {
     }
 
     /// The replies, and how long the call took if one was made.
-    async fn call(
-        &self,
-        jobs: &[Arc<Envelope>],
-        pass: Option<Result<Pass, Failure>>,
-    ) -> (Replies, Option<Duration>) {
-        let pass = match pass {
-            Some(pass) => pass,
-            None => self.provider.admit(&self.terms, jobs[0].job.queued_at).await,
-        };
+    async fn call(&self, jobs: &[Arc<Envelope>], pass: Result<Pass, Failure>) -> (Replies, Option<Duration>) {
         let pass = match pass {
             Ok(pass) => pass,
             Err(refusal) => return (Err(refusal), None),
         };
+        if jobs.iter().all(|job| self.is_late(job)) {
+            Box::pin(self.provider.forgo(pass)).await;
+            return (Err(expired()), None);
+        }
         let (sent, unpaid) = jobs.split_at(self.provider.spend(jobs.len()).await);
         if sent.is_empty() {
             Box::pin(self.provider.forgo(pass)).await;
@@ -190,6 +196,10 @@ impl Guarded {
         (replies, Some(ended.took))
     }
 
+    fn is_late(&self, envelope: &Envelope) -> bool {
+        envelope.job.is_late(|| self.provider.now())
+    }
+
     async fn run(&self, jobs: &[Arc<Envelope>]) -> Replies {
         let call = AssertUnwindSafe(async { (self.handler.call)(jobs, &self.context).await }).catch_unwind();
         match timeout(self.terms.timeout, call).await {
@@ -203,11 +213,12 @@ impl Guarded {
     }
 }
 
-/// A call has failed only if no job in it got an answer.
+/// A call has failed only if no job in it got an answer. A snooze is one.
 fn failure_of_call(replies: &Replies) -> Option<FailureKind> {
-    match replies {
+    let failure = match replies {
         Ok(replies) if replies.iter().any(Result::is_ok) => None,
         Ok(replies) => replies.first().and_then(|reply| reply.as_ref().err()).map(Failure::kind),
         Err(failure) => Some(failure.kind()),
-    }
+    };
+    failure.filter(|kind| !matches!(kind, FailureKind::Snoozed(_)))
 }

@@ -99,7 +99,7 @@ impl Run<'_> {
             never = ledger.keep_flight(flight) => match never {},
         };
         // Left to lapse, it also stops a pool that looked in the cache a moment too soon.
-        if answer.is_err() || !stays_fresh {
+        if answer.is_err() || !stays_fresh || !self.follow_ups.is_empty() {
             ledger.end_flight(flight).await;
         }
         answer

@@ -1,7 +1,7 @@
 //! What a failure means. Pure: the time and the jitter's seed are passed in.
 
 use backstop_guards::{parked_delay, quick_delay, recall_delay};
-use backstop_job::{Cause, FailureKind, Header, Level, QueueSettings, Timestamp};
+use backstop_job::{Cause, Failure, FailureKind, Header, Level, QueueSettings, Shelf, Timestamp};
 use std::time::Duration;
 
 const UNSTATED_WAIT: Duration = Duration::from_secs(1);
@@ -26,6 +26,10 @@ pub(crate) enum Review {
     Full,
 }
 
+pub(crate) fn expired() -> Failure {
+    Failure::new(FailureKind::Expired, "its deadline has passed")
+}
+
 impl Failed<'_> {
     /// The pause before a quick retry, if there is to be one.
     pub fn quick_retry(self) -> Option<Duration> {
@@ -38,14 +42,22 @@ impl Failed<'_> {
     pub fn calls_for_fallback(self) -> bool {
         match self.kind {
             FailureKind::Invalid | FailureKind::Declined | FailureKind::Panic | FailureKind::Unknown => false,
-            FailureKind::Deferred(_) | FailureKind::Rejected => false,
+            FailureKind::Deferred(_) | FailureKind::Snoozed(_) | FailureKind::Rejected => false,
             FailureKind::RateLimited(_) => self.now >= self.patience_ends(),
             _ => true,
         }
     }
 
     /// Where the job is parked when no level has answered, and its time there.
+    /// None waits past its deadline.
     pub fn park(self, review: Review) -> (Cause, Timestamp) {
+        match (self.park_regardless_of_deadline(review), self.job.deadline) {
+            ((cause, at), Some(deadline)) if cause.shelf() == Shelf::Waiting => (cause, at.min(deadline)),
+            (parked, _) => parked,
+        }
+    }
+
+    fn park_regardless_of_deadline(self, review: Review) -> (Cause, Timestamp) {
         let at_once = |cause| (cause, self.now);
         let after = |delay| (Cause::Retry, self.now + delay);
         // A job that is recalled in vain keeps its place in review.
@@ -61,6 +73,13 @@ impl Failed<'_> {
             FailureKind::Declined if self.job.round > 0 => at_once(Cause::Reopened),
             FailureKind::Declined => at_once(Cause::Declined),
             FailureKind::Rejected => at_once(Cause::Rejected),
+            FailureKind::Expired => at_once(Cause::Expired),
+            FailureKind::Snoozed(wait) => (Cause::Snoozed, self.job.run_at.unwrap_or(self.now + wait)),
+            FailureKind::Deferred(_)
+                if let Some(run_at) = self.job.run_at.filter(|run_at| *run_at > self.now) =>
+            {
+                (Cause::Delayed, run_at)
+            }
             FailureKind::Deferred(wait) => (Cause::Deferred, self.now + wait),
             FailureKind::Degraded if review == Review::Open && self.settings.level() == Level::Human => {
                 to_review

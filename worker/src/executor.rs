@@ -2,8 +2,8 @@
 
 use crate::{
     Content, Screened,
-    decide::{Failed, Review},
-    intake::Taken,
+    decide::{Failed, Review, expired},
+    intake::Hold,
     run::Run,
     running::{Route, RunningPool},
     turn::{Slot, Turn},
@@ -11,7 +11,7 @@ use crate::{
 use backstop_job::{
     Answer, Attempt, Cause, Digest, Envelope, Failure, FailureKind, Header, Json, Parked, ServedBy, Shelf,
 };
-use backstop_ledger::{Claim, Ending, Recorded};
+use backstop_ledger::{Claim, DELAYED, Ending, FollowUp, Recorded, Track};
 use std::{sync::Arc, time::Duration};
 
 /// A run that got no answer.
@@ -26,12 +26,19 @@ pub(crate) struct Unanswered {
 struct Ran {
     result: Result<Answer, Unanswered>,
     content: Option<Digest>,
+    follow_ups: Vec<FollowUp>,
 }
 
 impl RunningPool {
     /// Says whether the job is settled, so that its delivery may be acked.
-    pub async fn execute(&self, mut job: Arc<Envelope>, delivery: &Taken) -> bool {
-        let Some(mut slot) = self.admit(delivery).await else { return false };
+    pub async fn execute(&self, mut job: Arc<Envelope>, delivery: &mut Hold) -> bool {
+        if delivery.lane.track == Track::Running
+            && let Some(is_settled) = Box::pin(self.stand_by(&job, delivery)).await
+        {
+            return is_settled;
+        }
+        self.set_deadline(&mut job);
+        let Some(mut slot) = self.admit(&job.job, delivery).await else { return false };
         loop {
             let claim = match self.take_turn(&job, &mut slot, delivery).await {
                 Turn::Run(claim) => claim,
@@ -39,19 +46,54 @@ impl RunningPool {
                 Turn::HandBack => return false,
             };
             // Boxed, so that the jobs that only wait for a slot stay small.
-            let ran = Box::pin(self.answer(&mut job, &mut slot)).await;
+            let ran = Box::pin(self.answer_unless_stopped(&mut job, &claim, &mut slot, delivery)).await;
             slot.release_unless_suspect();
-            if self.finish(&claim, &job, ran).await {
+            if let Some(ran) = ran
+                && self.finish(&claim, &job, ran).await
+            {
+                delivery.settle();
+            }
+            if delivery.is_settled() {
                 return true;
             }
-            // Another pool took the claim. It may yet die, so this delivery waits for its result.
+            // It was cancelled, or another pool took the claim. That pool may yet die, so this delivery waits for its result.
             slot = Slot::default();
         }
     }
 
+    fn set_deadline(&self, job: &mut Arc<Envelope>) {
+        if let Some(time) = self.tuning.load().settings.expire_after.filter(|_| job.job.deadline.is_none()) {
+            let job = &mut Arc::make_mut(job).job;
+            job.deadline = Some(job.queued_at.max(job.run_at.unwrap_or_default()) + time);
+        }
+    }
+
+    async fn answer_unless_stopped(
+        &self,
+        job: &mut Arc<Envelope>,
+        claim: &Claim,
+        slot: &mut Slot,
+        delivery: &mut Hold,
+    ) -> Option<Ran> {
+        let as_claimed = Arc::clone(job);
+        tokio::select! {
+            biased;
+            ran = self.answer(job, slot) => Some(ran),
+            () = self.mind(&as_claimed, claim, delivery) => None,
+        }
+    }
+
     async fn answer(&self, job: &mut Arc<Envelope>, slot: &mut Slot) -> Ran {
+        if let Some(wait) =
+            job.job.due_in(|| self.ledger.now()).filter(|_| !job.job.is_late(|| self.ledger.now()))
+        {
+            return Ran::alone(Err(Unanswered::alone(Failure::new(FailureKind::Deferred(wait), DELAYED))));
+        }
         let (route, Screened { ruling, content }) = match self.screen(job).await {
             Ok(screened) => screened,
+            Err(_) if job.job.is_late(|| self.ledger.now()) => {
+                return Ran::alone(Err(Unanswered::alone(expired())));
+            }
             Err(failure) => return Ran::alone(Err(Unanswered::alone(self.note(job, failure)))),
         };
         if let Some(result) = ruling {
@@ -76,6 +118,7 @@ impl RunningPool {
     ) -> Ran {
         let is_cached = is_whole && route.chain.cache_max_age.is_some();
         let content = is_cached.then(|| route.chain.content(job));
+        let mut follow_ups = Vec::new();
         let result = loop {
             let tuning = &*self.tuning.load_full();
             self.monitor.note_start(tuning, || self.ledger.now().since(job.job.queued_at));
@@ -89,6 +132,7 @@ impl RunningPool {
                 lineup,
                 job,
                 slot,
+                follow_ups: &mut follow_ups,
                 content,
                 cache_keys,
                 seed: fastrand::u64(..),
@@ -101,18 +145,25 @@ impl RunningPool {
             }
         };
         let is_parked = result.as_ref().map_or(true, |answer| answer.by.is_provisional());
-        Ran { result, content: content.or_else(|| (is_whole && is_parked).then(|| route.chain.content(job))) }
+        Ran {
+            result,
+            content: content.or_else(|| (is_whole && is_parked).then(|| route.chain.content(job))),
+            follow_ups,
+        }
     }
 
     /// Records how the run ended, and publishes what follows. Says whether the claim still held.
-    async fn finish(&self, claim: &Claim, job: &Envelope, Ran { result, content }: Ran) -> bool {
+    async fn finish(&self, claim: &Claim, job: &Envelope, Ran { result, content, follow_ups }: Ran) -> bool {
         let ending = match result {
+            Ok(guess) if guess.by.is_provisional() && job.job.is_late(|| self.ledger.now()) => {
+                Ending::Done(Answer { expired: true, ..guess }, Vec::new())
+            }
             Ok(guess) if guess.by.is_provisional() && self.tuning.load().settings.switches.recheck => {
                 let mut parked = Parked { content, ..self.parked(&job.job, Cause::Recheck, String::new()) };
                 parked.job.guess = Some(Box::new(guess));
                 Ending::Park(Box::new(parked), None)
             }
-            Ok(answer) => Ending::Done(answer),
+            Ok(answer) => Ending::Done(answer, follow_ups),
             Err(unanswered) => return Box::pin(self.park(claim, job, unanswered, content)).await,
         };
         self.record(claim, job, ending).await == Some(true)
@@ -145,7 +196,7 @@ impl RunningPool {
     /// Says whether the claim still held, or gives `None` if review had no room.
     pub async fn record(&self, claim: &Claim, job: &Envelope, ending: Ending) -> Option<bool> {
         let (answer, cause) = match &ending {
-            Ending::Done(answer) => (Some(answer), None),
+            Ending::Done(answer, _) => (Some(answer), None),
             Ending::Park(parked, _) => (parked.job.guess.as_deref(), Some(parked.cause)),
         };
         // A re-check is not a second job.
@@ -158,8 +209,10 @@ impl RunningPool {
         self.meters.note_end(by, cause, self.ledger.now().since(job.job.queued_at));
         match cause {
             None | Some(Cause::Recheck) => self.brake.lock().record(false),
-            // A flood that is turned away is no reason to slow the rest.
-            Some(cause) if cause.shelf() == Shelf::Dead && cause != Cause::Rejected => {
+            // A flood that is turned away, or a stale backlog, is no reason to slow the rest.
+            Some(cause)
+                if cause.shelf() == Shelf::Dead && !matches!(cause, Cause::Rejected | Cause::Expired) =>
+            {
                 tracing::info!(queue = %self.ledger.queue(), job = %job.job.id, %cause, "a job is dead");
                 self.brake.lock().record(true);
             }
@@ -174,6 +227,12 @@ impl RunningPool {
             return failure;
         }
         let (job, at) = (&mut Arc::make_mut(job).job, self.ledger.now());
+        if let FailureKind::Snoozed(time) = failure.kind() {
+            // The provider is well, so patience starts again.
+            (job.failing_since, job.snoozes) = (None, job.snoozes.saturating_add(1));
+            job.run_at = Some(self.ledger.after(time));
+            return failure;
+        }
         job.failing_since.get_or_insert(at);
         if failure.kind().spends_attempt() {
             self.meters.note_error(job.id, &failure, at);
@@ -213,7 +272,7 @@ impl Unanswered {
 
 impl Ran {
     fn alone(result: Result<Answer, Unanswered>) -> Self {
-        Self { result, content: None }
+        Self { result, content: None, follow_ups: Vec::new() }
     }
 }
 

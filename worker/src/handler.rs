@@ -2,11 +2,13 @@
 
 use crate::{
     Input,
+    hooks::{Hooks, Link},
     split::Splitter,
     task::{Output, read_input},
     threads::Threads,
 };
 use backstop_job::{Envelope, Failure, FailureKind, Json};
+use backstop_ledger::FollowUp;
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 use std::{any::Any, sync::Arc};
@@ -14,8 +16,15 @@ use std::{any::Any, sync::Arc};
 /// Results are held in the store, which many thousands of them must fit.
 const MAX_RESULT_BYTES: usize = 8 << 20;
 
+/// A handler's answer to one job.
+#[derive(Clone, Default)]
+pub(crate) struct Replied {
+    pub output: Json,
+    pub follow_ups: Vec<FollowUp>,
+}
+
 /// What one job got.
-pub(crate) type Reply = Result<Json, Failure>;
+pub(crate) type Reply = Result<Replied, Failure>;
 /// What one call got: a reply for each job, or a failure of the whole call.
 pub(crate) type Replies = Result<Vec<Reply>, Failure>;
 
@@ -37,10 +46,12 @@ pub(crate) struct HandlerSpec {
 }
 
 /// What a call is made with.
-pub(crate) struct Context {
-    pub threads: Arc<Threads>,
+pub struct Context {
+    pub(crate) threads: Arc<Threads>,
     /// The provider's name, if the queue gives it one.
-    pub provider: Option<String>,
+    pub(crate) provider: Option<String>,
+    /// A shadow has none.
+    pub(crate) hooks: Option<Arc<Hooks>>,
 }
 
 /// Every kind of handler is a batch handler underneath.
@@ -50,14 +61,17 @@ pub(crate) fn handler<I: Input, F>(
 where
     F: Future<Output = Result<Vec<Result<Output<I>, Failure>>, Failure>> + Send + 'static,
 {
-    Box::new(move |envelopes, Context { threads, provider }| {
+    Box::new(move |envelopes, context| {
         let mut inputs = Vec::with_capacity(envelopes.len());
-        let read: Vec<Result<(), Failure>> = envelopes
-            .iter()
-            .map(|envelope| read_input(envelope, provider.as_deref()).map(|input| inputs.push(input)))
-            .collect();
+        let mut read = |envelope| {
+            let input: I = read_input(envelope, Some(context))?;
+            let link = input.link();
+            inputs.push(input);
+            Ok(link)
+        };
+        let read = Vec::from_iter(envelopes.iter().map(|envelope| read(envelope)));
         let asked = inputs.len();
-        let call = (asked > 0).then(|| call(inputs, threads));
+        let call = (asked > 0).then(|| call(inputs, &context.threads));
         async move {
             let outputs = match call {
                 Some(call) => call.await?,
@@ -70,8 +84,12 @@ where
                 )));
             }
             let mut outputs = outputs.into_iter();
-            let reply = |read: Result<(), Failure>| {
-                read.and_then(|()| to_json(&outputs.next().expect("counted above")?))
+            let reply = |read: Result<Option<Arc<Link>>, Failure>| {
+                let (link, output) = (read?, to_json(&outputs.next().expect("counted above")?)?);
+                Ok(Replied {
+                    output,
+                    follow_ups: link.map_or(Ok(Vec::new()), |link| link.take_follow_ups())?,
+                })
             };
             Ok(read.into_iter().map(reply).collect())
         }
@@ -92,7 +110,7 @@ pub(crate) fn read_output<I: Input>(json: &Json) -> Result<Output<I>, Failure> {
     Ok(serde_json::from_str(json.get())?)
 }
 
-pub(crate) fn to_json(output: &impl Serialize) -> Reply {
+pub(crate) fn to_json(output: &impl Serialize) -> Result<Json, Failure> {
     let json = serde_json::value::to_raw_value(output)
         .map_err(|error| Failure::invalid(format!("the result cannot be written as JSON: {error}")))?;
     match json.get().len() {

@@ -1,6 +1,6 @@
 //! What a pool tells the fleet each second, and what it makes of the others' word.
 
-use crate::{running::RunningPool, tuning::Tuning};
+use crate::{prefetch::Intake, running::RunningPool, tuning::Tuning};
 use backstop_guards::BreakerState;
 use backstop_ledger::{BEAT, Presence, Vitals};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -43,7 +43,7 @@ impl RunningPool {
             in_hand: self.holdings.jobs.load(Relaxed),
             riders: self.holdings.riders.load(Relaxed),
             braking: self.brake.lock().is_on(),
-            cut_off: self.intake.borrow().is_none(),
+            cut_off: *self.intake.borrow() == Intake::CutOff,
             settings: tuning.version,
             refused: self.refused_settings.lock().clone(),
             not_loaded: self.attendants.iter().flat_map(|attendant| attendant.not_loaded()).collect(),

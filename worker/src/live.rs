@@ -9,6 +9,7 @@ use crate::{
 use backstop_backend::Backend;
 use backstop_job::{Error, ProviderSettings, QueueSettings, Result, Settings};
 use backstop_ledger::{Live, LiveSettings, fleet_news};
+use backstop_producer::Producer;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -25,6 +26,8 @@ pub(crate) struct Defaults {
 pub(crate) struct Tuner {
     backend: Backend,
     file: Settings,
+    /// Checks follow-ups.
+    producer: Producer,
     /// Names this worker to the fleet.
     id: u64,
     pub pools: Vec<(Arc<RunningPool>, Defaults)>,
@@ -35,7 +38,9 @@ pub(crate) struct Tuner {
 impl Tuner {
     /// Tunes the pools by the file. A plan that could not be applied is refused now, not in the emergency.
     pub fn new(backend: Backend, file: Settings, pools: Vec<(Arc<RunningPool>, Defaults)>) -> Result<Self> {
-        let tuner = Self { backend, file, id: fastrand::u64(..), pools, providers: Mutex::default() };
+        let producer = Producer::with_settings(backend.clone(), file.clone());
+        let tuner =
+            Self { backend, file, producer, id: fastrand::u64(..), pools, providers: Mutex::default() };
         tuner.apply(&Live::default())?;
         for (name, _) in tuner.file.plans() {
             let prepared = tuner.prepare(0, &tuner.file.with_plan(name)?);
@@ -78,7 +83,13 @@ impl Tuner {
                 self.refresh_providers().await;
             }
         };
-        tokio::join!(fleet_news(&self.backend, &news), settings, providers);
+        let lanes = join_all(self.pools.iter().map(async |(pool, _)| {
+            let mut news = news.subscribe();
+            while news.changed().await.is_ok() {
+                pool.follow_lanes().await.unwrap_or_else(|error| pool.ledger.complain(&error));
+            }
+        }));
+        tokio::join!(fleet_news(&self.backend, &news), settings, providers, lanes);
     }
 
     async fn refresh_providers(&self) {
@@ -131,7 +142,7 @@ impl Tuner {
                 let provider = Arc::clone(self.providers.lock().entry(name.clone()).or_insert_with(new));
                 providers.entry(name).or_insert((provider, own));
             }
-            let tuning = Tuning::new(pool, version, queue, &providers)?;
+            let tuning = Tuning::new(pool, version, queue, (&providers, &self.producer))?;
             for attendant in &pool.attendants {
                 commits.push(Arc::clone(attendant).prepare(&tuning.settings, tuning.standard())?);
             }

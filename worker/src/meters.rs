@@ -101,10 +101,10 @@ impl RunningPool {
     }
 
     fn look_at_load(&self) {
-        let [calls, slots] =
-            [&self.calls, &self.slots].map(|seats| seats.taken() as f64 / seats.size().max(1) as f64);
-        let busy = calls.max(slots).min(1.0);
-        let holds_more = self.holdings.jobs.load(Relaxed) > self.slots.taken() as u64;
+        let (calls, slots) = ((self.calls.taken(), self.calls.size()), self.slots.load());
+        let share = |(taken, size): (usize, usize)| taken as f64 / size.max(1) as f64;
+        let busy = share(calls).max(share(slots)).min(1.0);
+        let holds_more = self.holdings.jobs.load(Relaxed) > slots.0 as u64;
         let (now, counts) = (self.ledger.now(), &mut *self.meters.counts.lock());
         counts.load.looks += 1;
         counts.load.blocked += u64::from(busy >= 1.0 && holds_more);

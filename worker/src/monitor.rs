@@ -44,15 +44,27 @@ impl Monitor {
     /// Counts what a job got from all its providers together.
     pub fn note_job(&self, tuning: &Tuning, called: &Called) {
         let failure = called.reply.as_ref().err().map(|failure| failure.kind());
-        let is_own_limit =
-            matches!(failure, Some(FailureKind::Degraded | FailureKind::Deferred(_) | FailureKind::Rejected));
+        let is_own_limit = matches!(
+            failure,
+            Some(
+                FailureKind::Degraded
+                    | FailureKind::Deferred(_)
+                    | FailureKind::Rejected
+                    | FailureKind::Expired
+            )
+        );
         if !tuning.settings.degrade.is_empty() && !is_own_limit {
             let beat = &mut self.0.lock().current;
             beat.jobs += Tally::of(
                 1.0,
                 !matches!(
                     failure,
-                    None | Some(FailureKind::Declined | FailureKind::Invalid | FailureKind::RateLimited(_))
+                    None | Some(
+                        FailureKind::Declined
+                            | FailureKind::Invalid
+                            | FailureKind::RateLimited(_)
+                            | FailureKind::Snoozed(_)
+                    )
                 ),
             );
             called.took.into_iter().for_each(|took| beat.latencies.add(took));

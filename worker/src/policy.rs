@@ -2,14 +2,14 @@
 
 use crate::{
     Input,
-    handler::{Reply, caught, read_output, to_json},
+    handler::{caught, read_output, to_json},
     task::Output,
 };
 use backstop_job::{Answer, Failure, Json, Policy, ServedBy};
 use serde_json::Value;
 use std::sync::Arc;
 
-type Apply = dyn Fn(&Json, &Policy) -> Reply + Send + Sync;
+type Apply = dyn Fn(&Json, &Policy) -> Result<Json, Failure> + Send + Sync;
 type Compare = dyn Fn([&Json; 2]) -> Result<bool, Failure> + Send + Sync;
 
 /// One job type's ways to read answers.

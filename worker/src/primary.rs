@@ -2,6 +2,7 @@
 
 use crate::{
     caller::{Called, Caller, Guarded},
+    handler::Replied,
     provider::SHORT_PAUSE,
     run::Run,
     split::Answered,
@@ -35,9 +36,12 @@ impl<'a> Run<'a> {
             self.pool.monitor.note_job(self.tuning, &called);
             self.seed = called.seed;
             let failure = match called.reply {
-                Ok(result) => {
-                    let answer =
-                        Answer { by: ServedBy::Primary, result, provider: by.context.provider.clone() };
+                Ok(Replied { output, follow_ups }) => {
+                    *self.follow_ups = follow_ups;
+                    let answer = Answer {
+                        provider: by.context.provider.clone(),
+                        ..Answer::new(ServedBy::Primary, output)
+                    };
                     return Ok(Given { answer, source: &by.source, took: called.took.unwrap_or_default() });
                 }
                 Err(failure) => self.over_limit_if_paused_too_long(failure),
@@ -82,7 +86,9 @@ impl<'a> Run<'a> {
             }
             let Err(failure) = &called.reply else { return (called, &caller.guarded) };
             let hope = match self.note(failure.clone()).kind() {
-                FailureKind::Deferred(_) => return (called, &caller.guarded),
+                FailureKind::Deferred(_) | FailureKind::Snoozed(_) | FailureKind::Expired => {
+                    return (called, &caller.guarded);
+                }
                 // Only the queue's own provider can say that a job is at fault.
                 FailureKind::Invalid | FailureKind::Panic if position == lineup.own => {
                     return (called, &caller.guarded);

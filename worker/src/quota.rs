@@ -37,7 +37,10 @@ impl Run<'_> {
     pub async fn pass_quotas(&mut self) -> Result<Vec<Place>, Failure> {
         let (settings, job) = (&self.tuning.settings, &self.job.job);
         let tenant = job.tenant.as_ref().map(|tenant| {
-            settings.tenants.get(tenant).map_or(settings.per_tenant, |own| own.or(settings.per_tenant))
+            settings
+                .tenants
+                .get(tenant)
+                .map_or(settings.per_tenant, |own| own.limit().or(settings.per_tenant))
         });
         let scope = [self.pool.ledger.queue(), job.tenant.as_deref().unwrap_or_default()].map(str::as_bytes);
         let quota = |of, limit: Option<Limit>, subject: &str| {

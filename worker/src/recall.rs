@@ -38,7 +38,11 @@ impl RunningPool {
     /// How many jobs it could have in hand and still leave half of everything to new ones, and whether that is a trial.
     fn room_to_recall(&self) -> (usize, bool) {
         let (tuning, workers) = (self.tuning.load(), self.fleet.load().len());
-        if tuning.level != Level::Primary || tuning.sheds || !tuning.settings.switches.recheck {
+        if tuning.level != Level::Primary
+            || tuning.sheds
+            || tuning.settings.switches.paused
+            || !tuning.settings.switches.recheck
+        {
             return (0, false);
         }
         let open = tuning.callers[0].usual().callers.iter().map(|caller| &caller.guarded);

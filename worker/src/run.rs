@@ -3,7 +3,7 @@
 use crate::{
     attendant::Witnessed,
     coalesce::Role,
-    decide::{Failed, Review},
+    decide::{Failed, Review, expired},
     executor::Unanswered,
     primary::Given,
     quota::set_aside,
@@ -12,7 +12,7 @@ use crate::{
     turn::Slot,
 };
 use backstop_job::{Answer, Digest, Envelope, Failure, FailureKind, Level, Priority, ServedBy, Shelf};
-use backstop_ledger::{CacheKeys, Cached, Source};
+use backstop_ledger::{CacheKeys, Cached, FollowUp, Source};
 use std::{sync::Arc, time::Duration};
 
 /// One claimed job, under one version of the settings.
@@ -23,6 +23,8 @@ pub(crate) struct Run<'a> {
     pub lineup: Lineup<'a>,
     pub job: &'a mut Arc<Envelope>,
     pub slot: &'a mut Slot,
+    /// What the call that answered it asks for.
+    pub follow_ups: &'a mut Vec<FollowUp>,
     /// Names its tenant and content, if its chain has a cache.
     pub content: Option<Digest>,
     pub cache_keys: Option<CacheKeys>,
@@ -58,6 +60,9 @@ impl Run<'_> {
         if self.job.job.round > 0 {
             let reason = self.job.job.appeal.as_deref().unwrap_or("a person has decided it before");
             return Err(self.unanswered(Failure::declined(reason)));
+        } else if self.job.job.is_late(|| self.pool.ledger.now()) {
+            let known = Box::pin(self.look_up()).await.map(|cached| cached.answer);
+            return Box::pin(self.fall_back(Missed(expired(), known))).await;
         } else if self.tuning.sheds && self.job.job.priority == Priority::Low {
             return Err(self.unanswered(set_aside(&self.job.job)));
         }
@@ -76,7 +81,15 @@ impl Run<'_> {
     async fn ask_once(&mut self, key: Digest) -> Result<Found, Missed> {
         loop {
             match self.pool.flights.join(self.flight_key(key)) {
-                Role::Lead(lead) => return lead.share(self.ask_cache_then_primary().await),
+                Role::Lead(lead) => {
+                    let asked = self.ask_cache_then_primary().await;
+                    // Follow-ups, a snooze and a deadline are this job's own, so its followers must ask for themselves.
+                    let is_own = |Missed(failure, _): &Missed| {
+                        matches!(failure.kind(), FailureKind::Snoozed(_) | FailureKind::Expired)
+                    };
+                    let is_shared = self.follow_ups.is_empty() && !asked.as_ref().is_err_and(is_own);
+                    return if is_shared { lead.share(asked) } else { asked };
+                }
                 Role::Follow(shared) => match shared.await {
                     Ok(Ok(Found::Given(answer) | Found::Known(answer))) => return Ok(Found::Known(answer)),
                     Ok(Err(Missed(failure, known))) => return Err(Missed(self.note(failure), known)),
@@ -120,7 +133,7 @@ impl Run<'_> {
             let verdict = Witnessed { job: self.job, result: &answer.result, content, source };
             self.pool.attendants.iter().for_each(|attendant| attendant.witness(verdict));
         }
-        if let Some(keys) = self.cache_keys {
+        if let Some(keys) = self.cache_keys.filter(|_| self.follow_ups.is_empty()) {
             let ledger = &self.pool.ledger;
             ledger.cache(keys, answer.clone(), source.clone(), ledger.tags(&self.job.job)).await;
         }
@@ -129,7 +142,8 @@ impl Run<'_> {
 
     async fn fall_back(&mut self, Missed(failure, known): Missed) -> Result<Answer, Unanswered> {
         let is_wanted = self.failed(&failure).calls_for_fallback();
-        let is_cut_off = failure.kind() != FailureKind::Degraded && self.pool.others_can_call(self.tuning);
+        let is_cut_off = !matches!(failure.kind(), FailureKind::Degraded | FailureKind::Expired)
+            && self.pool.others_can_call(self.tuning);
         match known {
             _ if is_wanted && is_cut_off => Err(self.unanswered(Failure::new(
                 FailureKind::Deferred(Duration::ZERO),
@@ -145,6 +159,11 @@ impl Run<'_> {
                     Arc::make_mut(self.job).job.abstained_at.get_or_insert(self.pool.ledger.now());
                 }
                 guess.ok_or_else(|| self.unanswered(failure))
+            }
+            None if failure.kind() == FailureKind::Expired
+                && let Some(guess) = &self.job.job.guess =>
+            {
+                Ok((**guess).clone())
             }
             _ => Err(self.unanswered(failure)),
         }

@@ -7,14 +7,17 @@ use crate::{
     coalesce::Flights,
     handler::{HandlerSpec, OutputCheck},
     health::signs::Signs,
+    hooks::Board,
     intake::Holdings,
     meters::PoolMeters,
     monitor::Monitor,
     policy::Judges,
     pool::RouteSpec,
+    prefetch::Intake,
     screen::Screen,
     seats::Seats,
     shadow::Shadowing,
+    slots::Slots,
     threads::Threads,
     tuning::Tuning,
     worker::Identity,
@@ -56,15 +59,15 @@ pub(crate) struct RunningPool {
     pub kinds: Vec<Kind>,
     pub tuning: ArcSwap<Tuning>,
 
-    /// One for each job that it runs at once. Closing it hands back every job that has not started.
-    pub slots: Seats,
+    pub slots: Slots,
     /// One for each call in flight.
     pub calls: Seats,
     /// One for each job that may wait in a tenant's line.
     pub benches: Seats,
     pub threads: Arc<Threads>,
-    /// Each lane's prefetch, or `None` while it leaves the jobs to other workers.
-    pub intake: watch::Sender<Option<[u16; Lane::ALL.len()]>>,
+    pub lanes: watch::Sender<Vec<Lane>>,
+    pub intake: watch::Sender<Intake>,
+    pub board: Arc<Board>,
     pub holdings: Holdings,
     pub brake: Mutex<Brake>,
     pub flights: Flights,
@@ -72,9 +75,6 @@ pub(crate) struct RunningPool {
     pub monitor: Monitor,
     pub meters: PoolMeters,
     pub signs: Signs,
-    /// Held by the one replayed job that may stand in line for a slot.
-    pub replay_line: tokio::sync::Mutex<()>,
-
     /// The queue's pools, as of the last heartbeat.
     pub fleet: ArcSwap<Vec<Presence>>,
     pub beats_alone: AtomicU32,
@@ -125,7 +125,7 @@ impl RunningPool {
             attendants: pool.attendants,
             kinds,
             tuning: Default::default(),
-            slots: Seats::new(0),
+            slots: Default::default(),
             calls: Seats::new(0),
             benches: Seats::new(0),
             threads: Threads::new(0),
@@ -137,7 +137,8 @@ impl RunningPool {
             monitor: Default::default(),
             meters: Default::default(),
             signs,
-            replay_line: Default::default(),
+            lanes: Default::default(),
+            board: Default::default(),
             fleet: Default::default(),
             beats_alone: Default::default(),
             has_news: Default::default(),
@@ -149,7 +150,7 @@ impl RunningPool {
     /// Runs by these settings from now on. Calls in flight end under the old ones.
     pub fn tune(&self, tuning: Tuning) {
         let (concurrency, tuning) = (tuning.settings.concurrency, Arc::new(tuning));
-        self.slots.resize(tuning.capacity);
+        self.slots.resize(tuning.capacity, &tuning.settings);
         self.benches.resize(tuning.capacity.div_ceil(2));
         self.calls.resize(concurrency);
         self.threads.resize(concurrency);
@@ -185,19 +186,25 @@ impl RunningPool {
         let post = Post(&self);
         let first_beat = async {
             let attendants = join_all(self.attendants.iter().map(|attendant| attendant.catch_up(&post)));
-            tokio::join!(self.ledger.epoch(), self.beat(self.id(), &vitals), attendants, self.publish_kinds())
-                .0
+            let lanes = async { self.lanes.send_replace(self.ledger.catch_up().await) };
+            tokio::join!(
+                self.ledger.epoch(),
+                self.beat(self.id(), &vitals),
+                attendants,
+                self.publish_kinds(),
+                lanes
+            )
+            .0
         };
         let Some(epoch) = stop.run_until_cancelled(first_beat).await else { return };
         tracing::info!(queue = %self.ledger.queue(), concurrency = self.calls.size(), "the pool is running");
-        let mut lanes: JoinSet<()> =
-            Lane::ALL.map(|lane| Arc::clone(&self).run_lane(lane, stop.clone())).into_iter().collect();
+        let mut lanes = JoinSet::new();
         let deadline = async {
             stop.cancelled().await;
             sleep(drain).await;
         };
         tokio::select! {
-            () = async { while lanes.join_next().await.is_some() {} } => {}
+            () = self.run_lanes(&mut lanes, &stop) => {}
             () = deadline => if let jobs @ 1.. = self.holdings.jobs.load(Relaxed) {
                 tracing::info!(queue = %self.ledger.queue(), jobs, "the drain is over; handing back unfinished jobs");
             },
@@ -208,6 +215,7 @@ impl RunningPool {
             tokio::join!(
                 self.ledger.leave(self.id()),
                 self.settle_riders(),
+                self.ledger.count_taken(),
                 self.shadowing.report(&self.backend)
             )
         })
@@ -222,6 +230,7 @@ impl RunningPool {
             self.keep_counting(),
             self.keep_metering(),
             self.keep_vigil(),
+            self.keep_line_moving(),
             self.keep_watching(),
             self.keep_recalling(),
             self.keep_review(),
@@ -234,6 +243,7 @@ impl RunningPool {
     async fn keep_counting(&self) {
         loop {
             sleep(BEAT).await;
+            self.board.turn_over();
             self.settle_riders().await;
         }
     }

@@ -42,25 +42,12 @@ impl Seats {
         (self.size() + self.0.surplus.load(Relaxed)).saturating_sub(self.0.free.available_permits())
     }
 
-    /// `None` once it is closed.
-    pub async fn take_many(&self, count: u32) -> Option<Seat> {
-        Some(Seat(self.clone(), Arc::clone(&self.0.free).acquire_many_owned(count).await.ok()?))
-    }
-
-    pub async fn take(&self) -> Option<Seat> {
-        self.take_many(1).await
+    pub async fn take(&self) -> Seat {
+        Seat(self.clone(), Arc::clone(&self.0.free).acquire_owned().await.expect("it is never closed"))
     }
 
     pub fn try_take(&self) -> Option<Seat> {
         Arc::clone(&self.0.free).try_acquire_owned().ok().map(|permit| Seat(self.clone(), permit))
-    }
-
-    pub fn close(&self) {
-        self.0.free.close();
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.0.free.is_closed()
     }
 
     fn take_surplus(&self, most: usize) -> usize {

@@ -67,7 +67,12 @@ impl Run<'_> {
         let (judges, policy, counted) =
             (self.route.judges.clone(), self.tuning.settings.policy.clone(), counted.clone());
         // It is new to the shadow, which owes it no haste.
-        let job = Header { queued_at: self.pool.ledger.now(), attempts: Vec::new(), ..self.job.job.clone() };
+        let job = Header {
+            queued_at: self.pool.ledger.now(),
+            attempts: Vec::new(),
+            deadline: None,
+            ..self.job.job.clone()
+        };
         let job = Arc::new(Envelope::new(job, self.job.payload.clone()));
         tokio::spawn(async move {
             let called = match &seat {
@@ -75,8 +80,9 @@ impl Run<'_> {
                 None => None,
             };
             match called.map(|called| (called.reply, called.took)) {
-                Some((Ok(result), own_took)) => {
-                    let agrees = judges.agree([counted, Answer::new(ServedBy::Primary, result)], &policy);
+                Some((Ok(replied), own_took)) => {
+                    let agrees =
+                        judges.agree([counted, Answer::new(ServedBy::Primary, replied.output)], &policy);
                     (found.agreed, found.differed) = (agrees.into(), (!agrees).into());
                     found.latencies[0].add(took);
                     found.latencies[1].add(own_took.unwrap_or_default());

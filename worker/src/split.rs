@@ -3,7 +3,8 @@
 use crate::{
     Input,
     caller::{Called, Caller},
-    handler::{Reply, caught, read_output, to_json},
+    handler::{Replied, Reply, caught, read_output, to_json},
+    hooks::within_limits,
     task::{Output, read_input},
 };
 use backstop_job::{Digest, Envelope, Failure, Json};
@@ -23,11 +24,11 @@ type Split = dyn Fn(&Envelope) -> Result<Vec<Part<Json>>, Failure> + Send + Sync
 
 pub(crate) struct Splitter {
     split: Box<Split>,
-    merge: Box<dyn Fn(Vec<Json>) -> Reply + Send + Sync>,
+    merge: Box<dyn Fn(Vec<Json>) -> Result<Json, Failure> + Send + Sync>,
 }
 
 /// The parts that have their answers, so that a quick retry pays only for the rest.
-pub(crate) type Answered = HashMap<Digest, Json>;
+pub(crate) type Answered = HashMap<Digest, Replied>;
 
 impl Splitter {
     pub fn new<I: Input>(
@@ -43,6 +44,11 @@ impl Splitter {
                 caught(|| to_json(&merge(outputs.iter().map(read_output::<I>).collect::<Result<_, _>>()?)))
             }),
         }
+    }
+
+    fn merge(&self, parts: impl Iterator<Item = Replied>) -> Reply {
+        let (outputs, follow_ups): (_, Vec<_>) = parts.map(|part| (part.output, part.follow_ups)).unzip();
+        Ok(Replied { output: (self.merge)(outputs)?, follow_ups: within_limits(follow_ups.concat())? })
     }
 }
 
@@ -73,7 +79,7 @@ impl Caller {
             (*key, self.call(&Arc::new(Envelope::new(job.job.clone(), part.job)), part.alone).await)
         });
         let mut whole =
-            Called { reply: Ok(Json::default()), share: 0.0, seed: fastrand::u64(..), took: None };
+            Called { reply: Ok(Replied::default()), share: 0.0, seed: fastrand::u64(..), took: None };
         let (mut failed_share, calls) = (0.0, join_all(calls).await);
         for (key, called) in calls {
             (whole.share, whole.took) = (whole.share + called.share, whole.took.max(called.took));
@@ -85,10 +91,7 @@ impl Caller {
             }
         }
         match whole.reply {
-            Ok(_) => Called {
-                reply: (splitter.merge)(keys.iter().map(|key| answered[key].clone()).collect()),
-                ..whole
-            },
+            Ok(_) => Called { reply: splitter.merge(keys.iter().map(|key| answered[key].clone())), ..whole },
             Err(_) => Called { share: failed_share, ..whole },
         }
     }

@@ -55,7 +55,9 @@ impl RunningPool {
         {
             (signals.backlog, signals.lag) = (backlog.jobs, signals.lag.max(backlog.oldest));
         }
-        for (name, rule) in settings.degrade.iter().filter(|_| settings.switches.degrade) {
+        for (name, rule) in
+            settings.degrade.iter().filter(|_| settings.switches.degrade && !settings.switches.paused)
+        {
             let advice = triggers.entry(name.clone()).or_default().observe(rule, &signals, self.ledger.now());
             let active =
                 || Assignments::one(&["queues", self.ledger.queue(), "degrade", name, "active"], true);

@@ -17,7 +17,7 @@ pub(crate) struct Threads {
 }
 
 /// A thread that is free. It stays taken until its work returns, even if no one waits any more.
-pub(crate) struct Thread(Handle, Option<Seat>);
+pub(crate) struct Thread(Handle, Seat);
 
 impl Threads {
     pub fn new(count: usize) -> Arc<Self> {

@@ -3,6 +3,7 @@
 use crate::{
     caller::{Caller, Guarded},
     handler::Context,
+    hooks::Hooks,
     provider::{Provider, Terms},
     running::{Route, RunningPool},
 };
@@ -10,6 +11,7 @@ use backstop_job::{
     Digest, Error, Header, Level, OverLimit, ProviderSettings, QueueSettings, Result, did_you_mean,
 };
 use backstop_ledger::Source;
+use backstop_producer::Producer;
 use std::{collections::BTreeMap, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +24,7 @@ pub(crate) type Providers = BTreeMap<String, (Arc<Provider>, ProviderSettings)>;
 pub(crate) struct Tuning {
     /// The version of the live settings.
     pub version: u64,
+    /// Their `concurrency` includes the dedicated pools.
     pub settings: QueueSettings,
     pub level: Level,
     pub sheds: bool,
@@ -56,9 +59,12 @@ impl Tuning {
     pub fn new(
         pool: &RunningPool,
         version: u64,
-        settings: QueueSettings,
-        providers: &Providers,
+        mut settings: QueueSettings,
+        (providers, producer): (&Providers, &Producer),
     ) -> Result<Self> {
+        settings.concurrency += settings.dedicated().map(|(_, calls)| calls).sum::<usize>();
+        let (ledger, board) = (Arc::clone(&pool.ledger), Arc::clone(&pool.board));
+        let hooks = Arc::new(Hooks { ledger, producer: producer.clone(), board });
         let mut tuning =
             Self { version, level: settings.level(), sheds: settings.sheds(), settings, ..Self::default() };
         let mut levels =
@@ -71,7 +77,7 @@ impl Tuning {
             )));
         }
         for route in &pool.routes {
-            let callers = tuning.callers_of(pool, route, providers)?;
+            let callers = tuning.callers_of(pool, route, providers, &hooks)?;
             let batch = callers.usual().callers[0].guarded.batch;
             tuning.capacity = tuning.capacity.max(tuning.settings.concurrency * batch).min(MAX_CAPACITY);
             tuning.has_chain |=
@@ -85,7 +91,13 @@ impl Tuning {
         Ok(tuning)
     }
 
-    fn callers_of(&self, pool: &RunningPool, route: &Route, providers: &Providers) -> Result<Callers> {
+    fn callers_of(
+        &self,
+        pool: &RunningPool,
+        route: &Route,
+        providers: &Providers,
+        hooks: &Arc<Hooks>,
+    ) -> Result<Callers> {
         let QueueSettings { provider, failover, rollout, shadow, switches, .. } = &self.settings;
         let invalid = |problem: String| Error::Invalid(format!("queue {:?}: {problem}", pool.ledger.queue()));
         if let Some(answer) = &switches.default {
@@ -111,6 +123,7 @@ impl Tuning {
                 context: Context {
                     threads: Arc::clone(threads),
                     provider: (provider.is_some() || name != pool.ledger.queue()).then(|| name.into()),
+                    hooks: (!is_shadow).then(|| Arc::clone(hooks)),
                 },
                 provider: Arc::clone(guards),
                 source: Source {

@@ -1,14 +1,18 @@
 //! Getting a job its turn: a slot in the pool, and the claim on its key.
 
-use crate::{intake::Taken, running::RunningPool, seats::Seat};
-use backstop_job::{Cause, Envelope, Error};
-use backstop_ledger::{Abandoned, Claim, Claimed, Ending, Lane};
+use crate::{
+    intake::Hold,
+    running::RunningPool,
+    slots::{Held, share_of},
+};
+use backstop_job::{Cause, Envelope, Error, Header};
+use backstop_ledger::{Abandoned, Claim, Claimed, Ending};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
-/// A delivery that waits on another pool goes back to the broker after this, well within its consumer timeout.
-const LONGEST_HOLD: Duration = Duration::from_secs(60);
+/// A job that is due within this waits in place. Any other is parked.
+const NEARLY_DUE: Duration = Duration::from_millis(250);
 /// Each further crash leaves a suspect this many times less company.
 const ISOLATION: u32 = 8;
 const FATAL_CRASHES_ALONE: u32 = 2;
@@ -24,7 +28,7 @@ pub(crate) enum Turn {
 /// A job's share of its pool.
 #[derive(Default)]
 pub(crate) struct Slot {
-    seat: Option<Seat>,
+    seat: Option<Held>,
     is_suspect: bool,
 }
 
@@ -36,32 +40,42 @@ impl Slot {
 }
 
 impl RunningPool {
-    /// Waits for a slot, and until the pool may start jobs. `None` at shutdown, or if the delivery is void.
-    pub async fn admit(&self, delivery: &Taken) -> Option<Slot> {
-        let seat = match delivery.lane {
-            Lane::Replay => Box::pin(self.slot_behind_others()).await?,
-            Lane::Main | Lane::Retry => self.slots.take().await?,
-        };
+    /// Waits for a slot, and until the pool may start jobs. `None` if the job is to be handed back.
+    pub async fn admit(&self, job: &Header, delivery: &Hold) -> Option<Slot> {
+        while let Some(wait) = job.due_in(|| self.ledger.now()).filter(|wait| *wait <= NEARLY_DUE) {
+            Box::pin(sleep(wait)).await;
+        }
+        if self.ledger.is_withdrawn(job) {
+            return Some(Slot::default());
+        }
+        let share = share_of(job, delivery.lane.track, &self.tuning.load().settings);
+        let (seat, mut held_up_since) = (self.slots.of(job).take(share).await?, None);
         while !self.should_let_go(delivery) {
-            // With no chain to answer, a job taken now could only be parked.
-            let is_shut_out =
-                Some(self.tuning.load()).is_some_and(|tuning| !tuning.has_chain && tuning.is_shut_out());
-            let wait = if is_shut_out { Err(LOOK_AGAIN) } else { self.brake.lock().admit(self.ledger.now()) };
-            match wait {
-                Ok(()) => return Some(Slot { seat: Some(seat), is_suspect: false }),
-                Err(wait) => sleep(wait).await,
+            let Err(wait) = self.may_start(job) else {
+                return Some(Slot { seat: Some(seat), is_suspect: false });
+            };
+            if held_up_since.get_or_insert_with(Instant::now).elapsed() > self.max_hold() {
+                break;
             }
+            Box::pin(sleep(wait)).await;
         }
         None
     }
 
-    /// With one replayed job in line at a time, replays get the slots that others leave, and never starve.
-    async fn slot_behind_others(&self) -> Option<Seat> {
-        let _in_line = self.replay_line.lock().await;
-        self.slots.take().await
+    /// If not, says when to ask again. A job that needs no call is never held up.
+    fn may_start(&self, job: &Header) -> Result<(), Duration> {
+        let (tuning, now) = (self.tuning.load(), self.ledger.now());
+        if job.is_late(|| now) || job.due_in(|| now).is_some() || self.ledger.is_withdrawn(job) {
+            Ok(())
+        } else if !tuning.has_chain && tuning.is_shut_out() {
+            // With no chain to answer, a job taken now could only be parked.
+            Err(LOOK_AGAIN)
+        } else {
+            self.brake.lock().admit(now)
+        }
     }
 
-    pub async fn take_turn(&self, job: &Envelope, slot: &mut Slot, delivery: &Taken) -> Turn {
+    pub async fn take_turn(&self, job: &Envelope, slot: &mut Slot, delivery: &Hold) -> Turn {
         match self.ledger.claim(&job.job, self.id()).await {
             Claimed::Mine(claim) if slot.seat.is_some() => Turn::Run(claim),
             // Boxed, like every rare path, so that each job's task stays small.
@@ -69,14 +83,14 @@ impl RunningPool {
         }
     }
 
-    async fn contest(&self, mut claimed: Claimed, job: &Envelope, slot: &mut Slot, delivery: &Taken) -> Turn {
+    async fn contest(&self, mut claimed: Claimed, job: &Envelope, slot: &mut Slot, delivery: &Hold) -> Turn {
         let held_since = Instant::now();
         loop {
             claimed = match claimed {
                 Claimed::Mine(claim) if slot.seat.is_some() => return Turn::Run(claim),
                 Claimed::Mine(claim) => {
-                    // Even at shutdown it runs, so that no claim is left without a run.
-                    slot.seat = self.slots.take().await;
+                    // Even if it is turned away it runs, so that no claim is left without a run.
+                    slot.seat = self.slots.of(&job.job).take_ahead(1).await;
                     return Turn::Run(claim);
                 }
                 Claimed::Recorded(outbox) => {
@@ -93,7 +107,7 @@ impl RunningPool {
                 Claimed::Elsewhere => {
                     *slot = Slot::default();
                     sleep(LOOK_AGAIN).await;
-                    if self.should_let_go(delivery) || held_since.elapsed() > LONGEST_HOLD {
+                    if self.should_let_go(delivery) || held_since.elapsed() > self.max_hold() {
                         return Turn::HandBack;
                     }
                     self.ledger.claim(&job.job, self.id()).await
@@ -107,12 +121,12 @@ impl RunningPool {
                 Claimed::Abandoned(abandoned) => {
                     // The broker blames every prefetched job for a crash. Here the first takeover runs
                     // normally, and later ones take more and more of the pool, until one runs alone.
-                    let (crashes, capacity) = (abandoned.crashes.total, self.slots.size() as u32);
+                    let section = self.slots.of(&job.job);
+                    let (crashes, capacity) = (abandoned.crashes.total, section.size() as u32);
                     let slots = ISOLATION.saturating_pow(crashes.saturating_sub(1)).min(capacity);
                     if slots > 1 || slot.seat.is_none() {
                         *slot = Slot::default();
-                        // The pool may shrink meanwhile, and never have that many.
-                        let Ok(Some(seat)) = timeout(LONGEST_HOLD, self.slots.take_many(slots)).await else {
+                        let Some(seat) = section.take_ahead(slots as usize).await else {
                             return Turn::HandBack;
                         };
                         *slot = Slot { seat: Some(seat), is_suspect: crashes > 1 };
@@ -138,7 +152,26 @@ impl RunningPool {
         (self.record(&claim, job, ending).await != Some(true)).then_some(Claimed::Elsewhere)
     }
 
-    fn should_let_go(&self, delivery: &Taken) -> bool {
-        self.slots.is_closed() || delivery.is_void() || self.intake.borrow().is_none()
+    pub fn should_let_go(&self, delivery: &Hold) -> bool {
+        self.slots.is_closed() || delivery.is_void() || !self.intake.borrow().is_open()
+    }
+
+    pub fn max_hold(&self) -> Duration {
+        self.tuning.load().settings.max_hold
+    }
+
+    /// Hands back the jobs that have waited too long for a slot, and those that a purge may cover.
+    pub async fn keep_line_moving(&self) {
+        let (mut purges, mut turned_away) = (self.ledger.purges_begun(), Instant::now());
+        loop {
+            sleep(2 * LOOK_AGAIN).await;
+            if std::mem::replace(&mut purges, self.ledger.purges_begun()) != purges {
+                self.slots.turn_away_all();
+            }
+            if turned_away.elapsed() >= self.max_hold() {
+                self.slots.turn_away_long_waiters();
+                turned_away = Instant::now();
+            }
+        }
     }
 }

@@ -88,7 +88,13 @@ impl Admin {
         }
         pools.sort_by(|a, b| a.worker.cmp(&b.worker));
         let latest = pools.iter().max_by_key(|pool| pool.settings).cloned().unwrap_or_default();
+        // Live settings that were made with another file may make no sense with this one.
+        let of = |settings: &Settings| settings.queue(name, QueueSettings::default());
+        let merged = in_force.merged.as_ref().and_then(|merged| of(merged).ok());
+        let QueueSettings { alerts: thresholds, switches, .. } =
+            merged.map_or_else(|| of(&self.settings), Ok)?;
         let mut queue = QueueStatus {
+            paused: switches.paused,
             name: name.into(),
             backlog: backlog.jobs,
             oldest_s: backlog.oldest.as_millis() as f64 / 1000.0,
@@ -113,10 +119,6 @@ impl Admin {
             degraded_by: latest.degraded_by,
         };
         let worker_per_s = lag::forecast(&mut queue, &pools, trend);
-        // Live settings that were made with another file may make no sense with this one.
-        let of = |settings: &Settings| settings.queue(name, QueueSettings::default());
-        let merged = in_force.merged.as_ref().and_then(|merged| of(merged).ok());
-        let thresholds = merged.map_or_else(|| of(&self.settings), Ok)?.alerts;
         let (at, live) = (ledger.now(), &in_force.live);
         let settled = live.version.saturating_sub((at.since(live.at) < SETTLING).into());
         Ok(Look { at, queue, pools, thresholds, worker_per_s, settled, standstill })

@@ -36,7 +36,7 @@ impl Queue {
 }
 
 impl MemoryBroker {
-    fn declare(&self, queue: &str) -> Arc<Queue> {
+    fn queue(&self, queue: &str) -> Arc<Queue> {
         self.queues.lock().entry(queue.into()).or_default().clone()
     }
 
@@ -49,17 +49,22 @@ impl MemoryBroker {
 impl Broker for MemoryBroker {
     async fn publish(&self, queue: &str, messages: Vec<Bytes>) -> Vec<Result<()>> {
         let confirms = vec![Ok(()); messages.len()];
-        self.declare(queue).update(|state| state.ready.extend(messages));
+        self.queue(queue).update(|state| state.ready.extend(messages));
         confirms
     }
 
     async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Box<dyn Subscription>> {
-        let queue = self.declare(queue);
+        let queue = self.queue(queue);
         queue.update(|state| state.consumers += 1);
         let (receipts, settled) = mpsc::unbounded_channel();
         let held = Arc::new(Held { queue, messages: Mutex::default() });
         let settler = tokio::spawn(settle(Arc::clone(&held), settled));
         Ok(Box::new(MemorySubscription { held, prefetch, last_tag: 0, receipts, settler, stopped: false }))
+    }
+
+    async fn declare(&self, queue: &str) -> Result<()> {
+        self.queue(queue);
+        Ok(())
     }
 
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {

@@ -36,6 +36,7 @@ struct QueueData {
     clear_out_at: usize,
     shelves: HashMap<Shelf, ShelfIndex>,
     counters: HashMap<String, i64>,
+    counts: HashMap<u64, u64>,
     piles: HashMap<String, MemoryPile>,
     watchers: Vec<UnboundedSender<Vec<u64>>>,
 }
@@ -105,6 +106,10 @@ fn is_met(write: &RowWrite, current: Option<&Row>) -> bool {
 impl Store for MemoryStore {
     fn now(&self) -> Timestamp {
         self.started.0 + self.started.1.elapsed()
+    }
+
+    fn clock_lag(&self) -> Option<Duration> {
+        Some(Duration::from_millis(2))
     }
 
     async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>> {
@@ -192,6 +197,21 @@ impl Store for MemoryStore {
             *value += amount;
             *value
         })
+    }
+
+    async fn count(&self, queue: &str, changes: &[(u64, i64)]) -> Result<Vec<u64>> {
+        self.with(queue, |data, _| {
+            let change = |(name, amount): &(u64, i64)| {
+                let count = data.counts.remove(name).unwrap_or_default().saturating_add_signed(*amount);
+                data.counts.extend((count > 0).then_some((*name, count)));
+                count
+            };
+            changes.iter().map(change).collect()
+        })
+    }
+
+    async fn reset_counts(&self, queue: &str) -> Result<()> {
+        self.with(queue, |data, _| data.counts.clear())
     }
 
     async fn pace(&self, name: &str, pace: Pace, longest: Duration) -> Result<Result<Duration, Duration>> {

@@ -88,6 +88,10 @@ impl Broker for RabbitBroker {
         Ok(Box::new(subscription::open(&self.consuming, &self.name(queue), prefetch).await?))
     }
 
+    async fn declare(&self, queue: &str) -> Result<()> {
+        self.consuming.channel_to(&self.name(queue)).await.map(drop)
+    }
+
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
         let (name, passive) = (self.name(queue), QueueDeclareOptions { passive: true, ..Default::default() });
         let queue =

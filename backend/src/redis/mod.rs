@@ -1,6 +1,7 @@
 //! The store on Redis. Each operation that needs more than one command is a script in `scripts/`.
 
 mod checkup;
+mod clock;
 mod encoding;
 mod keys;
 mod link;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use backstop_guards::Pace;
 use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
+use clock::Clock;
 use encoding::{
     decode_entry, decode_grouped, decode_id, decode_row, encode_time, next_script, write_command,
 };
@@ -21,11 +23,8 @@ use keys::Keys;
 use link::Link;
 use redis::{ErrorKind, InfoDict, Script, ServerErrorKind, Value, cmd};
 use std::{
-    sync::{
-        LazyLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::{Duration, Instant, SystemTime},
+    sync::LazyLock,
+    time::{Duration, Instant},
 };
 
 macro_rules! script {
@@ -37,6 +36,7 @@ static WRITE: LazyLock<Script> = script!("scripts/write.lua");
 static PAGE: LazyLock<Script> = script!("scripts/page.lua");
 static DROP_RETIRED: LazyLock<Script> = script!("scripts/drop_retired.lua");
 static ROSTER: LazyLock<Script> = script!("scripts/roster.lua");
+static COUNT: LazyLock<Script> = script!("scripts/count.lua");
 static PACE: LazyLock<Script> = script!("scripts/pace.lua");
 static LINE_UP: LazyLock<Script> = script!("scripts/line_up.lua");
 static SPEND: LazyLock<Script> = script!("scripts/spend.lua");
@@ -48,20 +48,12 @@ type Blobs = Vec<Option<Vec<u8>>>;
 pub(crate) struct RedisStore {
     link: Link,
     namespace: String,
-    started: Instant,
-    /// What Redis's clock read at `started`. This host's stands in until a roster's reply sets it.
-    started_at: AtomicU64,
+    clock: Clock,
 }
 
 impl RedisStore {
     pub fn new(url: &str, namespace: &str) -> Result<Self> {
-        let host_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        Ok(Self {
-            link: Link::new(url)?,
-            namespace: namespace.into(),
-            started: Instant::now(),
-            started_at: host_time.into(),
-        })
+        Ok(Self { link: Link::new(url)?, namespace: namespace.into(), clock: Clock::new() })
     }
 
     fn keys(&self, name: &str) -> Keys {
@@ -78,7 +70,11 @@ impl RedisStore {
 #[async_trait]
 impl Store for RedisStore {
     fn now(&self) -> Timestamp {
-        Timestamp(self.started_at.load(Relaxed)) + self.started.elapsed()
+        self.clock.now()
+    }
+
+    fn clock_lag(&self) -> Option<Duration> {
+        self.clock.lag()
     }
 
     async fn write(&self, queue: &str, changes: &[Change]) -> Result<Vec<Written>> {
@@ -219,9 +215,10 @@ impl Store for RedisStore {
         if let Some((id, value, ttl)) = member {
             call.arg(id).arg(value).arg(ttl.as_millis() as u64);
         }
+        let asked = Instant::now();
         let (now, members): (u64, Vec<(String, Vec<u8>)>) =
             self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
-        self.started_at.store(now.saturating_sub(self.started.elapsed().as_millis() as u64), Relaxed);
+        self.clock.hear(now, asked, Instant::now());
         Ok(members.into_iter().map(|(id, value)| (id, value.into())).collect())
     }
 
@@ -229,6 +226,17 @@ impl Store for RedisStore {
         let mut add = cmd("HINCRBY");
         add.arg(self.keys(queue).named("counters")).arg(counter).arg(amount);
         self.link.hot(async move |redis| add.query_async(redis).await).await
+    }
+
+    async fn count(&self, queue: &str, changes: &[(u64, i64)]) -> Result<Vec<u64>> {
+        let mut call = COUNT.key(self.keys(queue).named("counts"));
+        call.arg(changes);
+        self.link.hot(async move |redis| call.invoke_async(redis).await).await
+    }
+
+    async fn reset_counts(&self, queue: &str) -> Result<()> {
+        let counts = self.keys(queue).named("counts");
+        self.link.pooled(async move |redis| cmd("UNLINK").arg(counts).exec_async(redis).await).await
     }
 
     async fn pace(&self, name: &str, pace: Pace, longest: Duration) -> Result<Result<Duration, Duration>> {

@@ -35,6 +35,35 @@ impl Limit {
     }
 }
 
+/// A `[queues.NAME.tenants.TENANT]` section.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TenantSettings {
+    /// In place of `per_tenant.rate`.
+    pub rate: Option<Rate>,
+    /// In place of `per_tenant.burst`.
+    pub burst: Option<u32>,
+    /// In place of `per_tenant.concurrency`.
+    pub concurrency: Option<u32>,
+    /// Its share of a busy pool, against 1 for other tenants.
+    pub weight: Option<u32>,
+    /// Gives it a pool of its own in each worker, of this many calls, beside the queue's `concurrency`.
+    pub dedicated: Option<usize>,
+}
+
+impl TenantSettings {
+    /// Its own limit.
+    pub fn limit(&self) -> Limit {
+        Limit { rate: self.rate, burst: self.burst, concurrency: self.concurrency }
+    }
+
+    pub(super) fn check(&self, owner: &Owner, prefix: &str) -> Result<()> {
+        owner.range(&format!("{prefix}weight"), self.weight, 1..=1000)?;
+        owner.range(&format!("{prefix}dedicated"), self.dedicated, 1..=10_000)?;
+        self.limit().check(owner, prefix)
+    }
+}
+
 /// What becomes of a job that a rate or concurrency limit holds back.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -1,15 +1,17 @@
 use super::{
     DAY, DegradeRule, HOUR, ImageSettings, Level, Limit, LocalModelSettings, OverLimit, Policy,
-    ReviewSettings, Rollout, RuleSettings, Shadow, Switches, WebhookSettings, alerts::AlertThresholds,
-    mistakes::Owner,
+    ReviewSettings, Rollout, RuleSettings, Shadow, Switches, TenantSettings, WebhookSettings,
+    alerts::AlertThresholds, mistakes::Owner,
 };
-use crate::{MAX_PACK, Result, check_name};
+use crate::{MAX_DELAY, MAX_PACK, Result, check_name};
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 pub(super) const LARGEST_PAYLOAD: ByteSize = ByteSize::mib(8);
+/// Each takes one of the few lanes that large tenants get.
+const MAX_DEDICATED: usize = 4;
 
 /// A `[queues.NAME]` section.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +33,14 @@ pub struct QueueSettings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,
+    /// The deadline of jobs that have none of their own, counted from when each is due.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub expire_after: Option<Duration>,
+    /// A worker keeps no message unacked for more than about four times this, however long its job runs.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub max_hold: Duration,
     /// The most jobs in one call of a batch handler.
     pub batch: usize,
     /// How long a batch waits to fill. While a backlog keeps jobs coming, it waits up to 25 times this.
@@ -49,8 +59,8 @@ pub struct QueueSettings {
     pub remember: Duration,
     /// The limit on each tenant's jobs, over the whole fleet.
     pub per_tenant: Limit,
-    /// Other limits for named tenants.
-    pub tenants: BTreeMap<String, Limit>,
+    /// Other limits, weights and dedicated pools for named tenants.
+    pub tenants: BTreeMap<String, TenantSettings>,
     /// The limit on each end user's jobs, over the whole fleet.
     pub per_subject: Limit,
     /// What becomes of a job that a provider's, a tenant's or a subject's limit holds back.
@@ -113,6 +123,8 @@ impl Default for QueueSettings {
             concurrency: 16,
             prefetch: None,
             timeout: Duration::from_secs(30),
+            expire_after: None,
+            max_hold: Duration::from_secs(60),
             batch: 32,
             batch_wait: Duration::from_millis(10),
             pack: 1,
@@ -161,6 +173,11 @@ impl QueueSettings {
         self.switches.shed || self.active_rules().any(|(_, rule)| rule.shed)
     }
 
+    /// The tenants that have pools of their own, with the calls of each.
+    pub fn dedicated(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.tenants.iter().filter_map(|(name, tenant)| Some((name.as_str(), tenant.dedicated?)))
+    }
+
     /// The degrade rules in force.
     pub fn active_rules(&self) -> impl Iterator<Item = (&String, &DegradeRule)> {
         self.degrade.iter().filter(|(_, rule)| rule.active && self.switches.degrade)
@@ -180,7 +197,8 @@ impl QueueSettings {
         self.rollout.check(owner)?;
         owner.range("shadow.share", self.shadow.share, 0.0..=1.0)?;
         self.per_tenant.check(owner, "per_tenant.")?;
-        self.tenants.iter().try_for_each(|(name, limit)| limit.check(owner, &format!("tenants.{name}.")))?;
+        self.tenants.iter().try_for_each(|(name, own)| own.check(owner, &format!("tenants.{name}.")))?;
+        owner.range("the number of dedicated tenants", self.dedicated().count(), 0..=MAX_DEDICATED)?;
         self.per_subject.check(owner, "per_subject.")?;
         owner.range("over_limit_after", self.over_limit_after, Duration::ZERO..=DAY)?;
         self.switches.check_level(owner, self.switches.level)?;
@@ -202,6 +220,8 @@ impl QueueSettings {
         owner.range("concurrency", self.concurrency, 1..=50_000)?;
         owner.range("prefetch", self.prefetch, 1..=1_000_000)?;
         owner.range("timeout", self.timeout, millisecond..=DAY)?;
+        owner.range("expire_after", self.expire_after, millisecond..=MAX_DELAY)?;
+        owner.range("max_hold", self.max_hold, Duration::from_secs(1)..=DAY)?;
         owner.range("batch", self.batch, 1..=10_000)?;
         owner.range("batch_wait", self.batch_wait, Duration::ZERO..=HOUR)?;
         owner.range("pack", self.pack, 1..=MAX_PACK)?;

@@ -31,6 +31,8 @@ pub struct Switches {
     pub level: Level,
     /// The answer at the `default` level. It must be the job type's output.
     pub default: Option<serde_json::Value>,
+    /// Whether workers start no more jobs. Enqueueing goes on.
+    pub paused: bool,
     /// Whether low-priority jobs are set aside.
     pub shed: bool,
     /// Level 1.
@@ -60,6 +62,7 @@ impl Default for Switches {
         Self {
             level: Level::Primary,
             default: None,
+            paused: false,
             shed: false,
             simplified: true,
             local_model: true,

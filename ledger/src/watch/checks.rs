@@ -1,6 +1,6 @@
 //! What a watchman asks of one queue, beyond its counts.
 
-use crate::{Backlog, Lane, Ledger};
+use crate::{Backlog, Ledger, Track};
 use backstop_job::{Result, Shelf, Timestamp};
 use std::time::Duration;
 
@@ -50,7 +50,8 @@ impl Ledger {
 
     /// Whether the lanes are truly empty. One with no leader says that it is, but cannot be read from.
     pub async fn is_surely_empty(&self) -> Result<bool> {
-        for lane in Lane::ALL.map(|lane| self.lane_name(lane)) {
+        for lane in self.lanes().await? {
+            let lane = self.lane_name(lane);
             if self.broker.depth(&lane).await? == Some(Default::default())
                 && self.broker.peek(&lane).await?.is_some()
             {
@@ -62,6 +63,6 @@ impl Ledger {
 
     /// Whether the broker has the queue, whatever the store has lost.
     pub async fn exists(&self) -> Result<bool> {
-        Ok(self.broker.depth(&self.lane_name(Lane::Main)).await?.is_some())
+        Ok(self.broker.depth(&self.lane_name(Track::Main.lane(0))).await?.is_some())
     }
 }

@@ -55,6 +55,10 @@ impl Broker for Faulty {
         self.0.subscribe(queue, prefetch).await
     }
 
+    async fn declare(&self, queue: &str) -> Result<()> {
+        self.0.declare(queue).await
+    }
+
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
         if self.has(Fault::Hung, queue) {
             sleep(secs(10)).await;

@@ -65,6 +65,10 @@ impl Broker for Faulty {
         }
     }
 
+    async fn declare(&self, queue: &str) -> Result<()> {
+        self.0.declare(queue).await
+    }
+
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
         self.0.depth(queue).await
     }

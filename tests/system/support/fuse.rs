@@ -61,6 +61,10 @@ impl Broker for Fuse {
         self.real.broker.subscribe(queue, prefetch).await
     }
 
+    async fn declare(&self, queue: &str) -> Result<()> {
+        self.step(self.real.broker.declare(queue)).await
+    }
+
     async fn depth(&self, queue: &str) -> Result<Option<Depth>> {
         self.real.broker.depth(queue).await
     }
@@ -78,6 +82,18 @@ impl Broker for Fuse {
 impl Store for Fuse {
     fn now(&self) -> Timestamp {
         self.real.store.now()
+    }
+
+    fn clock_lag(&self) -> Option<Duration> {
+        self.real.store.clock_lag()
+    }
+
+    async fn count(&self, queue: &str, changes: &[(u64, i64)]) -> Result<Vec<u64>> {
+        self.real.store.count(queue, changes).await
+    }
+
+    async fn reset_counts(&self, queue: &str) -> Result<()> {
+        self.real.store.reset_counts(queue).await
     }
 
     /// Each change is a step of its own, so that batching hides no gap between two.

@@ -56,6 +56,10 @@ impl Calls {
         self.0.lock().unwrap().iter().filter(|called| *called == text).count()
     }
 
+    pub fn in_order(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+
     pub fn total(&self) -> usize {
         self.0.lock().unwrap().len()
     }
@@ -73,6 +77,25 @@ pub fn shouting(calls: &Calls) -> Pool {
             _ => Ok(text.to_uppercase()),
         })
     })
+}
+
+/// A pool that takes this long over each note, and a day over one that starts with "endless".
+pub fn plodding(calls: &Calls, time: Duration) -> Pool {
+    let calls = calls.clone();
+    Pool::new(QUEUE).timeout(secs(24 * 3600)).handle(move |Note(text)| {
+        calls.push(&text);
+        async move {
+            sleep(if text.starts_with("endless") { secs(24 * 3600) } else { time }).await;
+            Ok(text)
+        }
+    })
+}
+
+/// Loses all that the store holds for the queue, and for the fleet.
+pub async fn wipe(backend: &Backend) {
+    for home in [QUEUE, ":fleet"] {
+        backend.store.clear(home).await.unwrap();
+    }
 }
 
 /// A worker that is killed, with no drain and no farewell, when it is dropped.

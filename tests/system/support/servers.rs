@@ -10,9 +10,10 @@ use std::{
     },
     time::{Duration, Instant},
 };
-use testcontainers::{GenericImage, core::WaitFor, runners::SyncRunner};
+use testcontainers::{GenericImage, ImageExt, core::WaitFor, runners::SyncRunner};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compose/servers.sh");
+const ERLANG_ARGUMENTS: &str = "RABBITMQ_SERVER_START_ARGS";
 
 static HAS_DOCKER: LazyLock<bool> = LazyLock::new(|| {
     let has_docker = Command::new("docker").arg("info").output().is_ok_and(|output| output.status.success());
@@ -29,8 +30,16 @@ static RABBITMQ: LazyLock<Server> = LazyLock::new(start_rabbitmq);
 /// For tests that count its silences, since other tests can keep the first busy for seconds.
 static QUIET_RABBITMQ: LazyLock<Server> = LazyLock::new(start_rabbitmq);
 
+/// It closes a channel that holds a delivery for 6 s, in place of 30 minutes.
+static IMPATIENT_RABBITMQ: LazyLock<Server> =
+    LazyLock::new(|| start_rabbitmq_with("-rabbit consumer_timeout 6000 -rabbit channel_tick_interval 250"));
+
 fn start_rabbitmq() -> Server {
-    Server::start("rabbitmq", "4.2", 5672, "Server startup complete")
+    start_rabbitmq_with("")
+}
+
+fn start_rabbitmq_with(arguments: &str) -> Server {
+    Server::start(("rabbitmq", "4.2", 5672), "Server startup complete", arguments)
 }
 
 /// The shared RabbitMQ, and a Redis that this test alone uses.
@@ -50,9 +59,14 @@ impl Servers {
         Self::on(&QUIET_RABBITMQ)
     }
 
+    pub fn impatient() -> Self {
+        Self::on(&IMPATIENT_RABBITMQ)
+    }
+
     fn on(rabbitmq: &'static LazyLock<Server>) -> Self {
         // testcontainers runs its own runtime, which cannot start inside a test's.
-        let start = || (rabbitmq.port, Server::start("redis", "8", 6379, "Ready to accept connections"));
+        let start =
+            || (rabbitmq.port, Server::start(("redis", "8", 6379), "Ready to accept connections", ""));
         let (amqp_port, redis) = std::thread::spawn(start).join().expect("the servers start");
         Self { amqp_port, redis_port: redis.port, namespace: JobId::random().to_string(), _redis: redis }
     }
@@ -85,15 +99,23 @@ struct Server {
 }
 
 impl Server {
-    fn start(name: &str, tag: &str, container_port: u16, ready: &str) -> Self {
+    fn start((name, tag, container_port): (&str, &str, u16), ready: &str, erlang_arguments: &str) -> Self {
         let keep = |script: &str, arguments: &[&str]| {
             let mut keeper = Command::new("bash");
-            keeper.args(["-c", script, "keeper"]).args(arguments).stdin(Stdio::piped());
+            keeper
+                .args(["-c", script, "keeper"])
+                .args(arguments)
+                .env(ERLANG_ARGUMENTS, erlang_arguments)
+                .stdin(Stdio::piped());
             keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
         };
         if *HAS_DOCKER {
             let image = GenericImage::new(name, tag).with_exposed_port(container_port.into());
-            let container = image.with_wait_for(WaitFor::message_on_stdout(ready)).start().unwrap();
+            let container = image
+                .with_wait_for(WaitFor::message_on_stdout(ready))
+                .with_env_var(ERLANG_ARGUMENTS, erlang_arguments)
+                .start()
+                .unwrap();
             let keeper =
                 keep(r#"trap '' INT TERM HUP; read -r; docker rm --force --volumes "$1""#, &[container.id()]);
             let port = container.get_host_port_ipv4(container_port).unwrap();

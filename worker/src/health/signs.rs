@@ -7,12 +7,12 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::*},
+    atomic::{AtomicBool, AtomicU64, Ordering::*},
 };
 
 #[derive(Default)]
 pub(crate) struct Signs {
-    lanes: [LaneSigns; Lane::ALL.len()],
+    lanes: Mutex<Vec<Arc<LaneSigns>>>,
     /// Jobs that were settled or handed back.
     pub jobs_ended: AtomicU64,
     /// The handlers' calls, without any wait for a limit.
@@ -22,8 +22,10 @@ pub(crate) struct Signs {
     pub(super) findings: Mutex<Findings>,
 }
 
-#[derive(Default)]
 pub(crate) struct LaneSigns {
+    pub lane: Lane,
+    /// Whether it had messages ready when the pool last held none of them.
+    pub has_backlog: AtomicBool,
     pub state: Mutex<LaneState>,
     pub messages: Flow,
 }
@@ -36,6 +38,7 @@ pub(crate) enum LaneState {
     Lost,
     /// It is left to other workers.
     CutOff,
+    Paused,
 }
 
 /// Counts what goes into something, and what comes out.
@@ -55,8 +58,15 @@ pub(crate) struct FlowReading {
 pub(crate) struct Inside(Arc<Flow>);
 
 impl Signs {
-    pub fn lane(&self, lane: Lane) -> &LaneSigns {
-        &self.lanes[lane as usize]
+    pub fn add_lane(&self, lane: Lane) -> Arc<LaneSigns> {
+        let (has_backlog, state, messages) = Default::default();
+        let signs = Arc::new(LaneSigns { lane, has_backlog, state, messages });
+        self.lanes.lock().push(Arc::clone(&signs));
+        signs
+    }
+
+    pub fn lanes(&self) -> Vec<Arc<LaneSigns>> {
+        self.lanes.lock().clone()
     }
 
     /// The same handler, with its calls counted from before its first line, which may already block.

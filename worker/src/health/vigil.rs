@@ -1,10 +1,17 @@
 //! Tells a pool that is stuck from one that waits for a reason. In doubt it is not stuck: restarting a
 //! whole fleet in an outage would make the outage worse.
 
-use super::{STALLED_AFTER, signs::LaneState};
+use super::{
+    STALLED_AFTER,
+    signs::{LaneSigns, LaneState},
+};
 use crate::{running::RunningPool, tuning::Tuning};
 use backstop_ledger::Lane;
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 use tokio::time::{Instant, sleep};
 
 const LOOK: Duration = Duration::from_secs(1);
@@ -19,8 +26,6 @@ pub(super) struct Findings {
     looked: Option<Instant>,
     stuck: Option<String>,
     waiting: Option<&'static str>,
-    /// For each lane: whether it had messages ready when the pool last held none of them.
-    has_backlog: [bool; Lane::ALL.len()],
     /// How often one of the pool's threads has been found free.
     free_threads: u64,
 }
@@ -51,7 +56,7 @@ struct Stalls {
     calls: Stall,
     threads: Stall,
     jobs: Stall,
-    lanes: [Stall; Lane::ALL.len()],
+    lanes: HashMap<Lane, Stall>,
 }
 
 impl RunningPool {
@@ -82,16 +87,18 @@ impl RunningPool {
     }
 
     pub(super) fn why_unready(&self) -> Option<String> {
-        let of_lane = |lane| {
-            let problem = match *self.signs.lane(lane).state.lock() {
-                LaneState::Consuming => return None,
+        let of_lane = |signs: &Arc<LaneSigns>| {
+            let problem = match *signs.state.lock() {
+                LaneState::Consuming | LaneState::Paused => return None,
                 LaneState::Subscribing => "is not subscribed yet",
                 LaneState::Lost => "was lost, and is not consumed again yet",
                 LaneState::CutOff => "is left to other workers, since this one cannot reach the provider",
             };
-            Some(format!("lane {} {problem}", self.ledger.lane_name(lane)))
+            Some(format!("lane {} {problem}", self.ledger.lane_name(signs.lane)))
         };
-        self.why_stuck().or_else(|| Lane::ALL.into_iter().find_map(of_lane))
+        let lanes = self.signs.lanes();
+        let none = lanes.is_empty().then(|| "its lanes are not subscribed yet".into());
+        self.why_stuck().or(none).or_else(|| lanes.iter().find_map(of_lane))
     }
 
     fn look(&self, stalls: &mut Stalls) {
@@ -99,7 +106,7 @@ impl RunningPool {
         let (allowed, waiting) = (2 * longest_timeout(&tuning) + GRACE, self.reason_to_wait(&tuning));
         let holds_jobs = self.holdings.jobs.load(Relaxed) > 0 && waiting.is_none();
         let progress = self.signs.jobs_ended.load(Relaxed) + calls.ended;
-        let takes_jobs = self.intake.borrow().is_some() && !self.ledger.is_troubled();
+        let takes_jobs = self.intake.borrow().is_open() && !self.ledger.is_troubled();
 
         let findings = &mut *self.signs.findings.lock();
         let mut stuck = vec![
@@ -111,9 +118,10 @@ impl RunningPool {
             (stalls.jobs.look(holds_jobs, progress, allowed))
                 .map(|seconds| format!("it holds jobs, and none has moved in {seconds} s")),
         ];
-        for (lane, stall) in Lane::ALL.into_iter().zip(&mut stalls.lanes) {
-            let messages = self.signs.lane(lane).messages.read();
-            let is_starved = takes_jobs && messages.inside == 0 && findings.has_backlog[lane as usize];
+        for signs in self.signs.lanes() {
+            let (lane, messages) = (signs.lane, signs.messages.read());
+            let is_starved = takes_jobs && messages.inside == 0 && signs.has_backlog.load(Relaxed);
+            let stall = stalls.lanes.entry(lane).or_default();
             stuck.push(stall.look(is_starved, messages.ended, GRACE).map(|seconds| {
                 format!(
                     "lane {} has a backlog, and has given it nothing in {seconds} s",
@@ -131,6 +139,7 @@ impl RunningPool {
     fn reason_to_wait(&self, tuning: &Tuning) -> Option<&'static str> {
         let has_no_call = self.signs.calls.read().inside == 0;
         let reasons = [
+            (tuning.settings.switches.paused, "it is paused"),
             (self.ledger.is_troubled(), "a request to RabbitMQ or Redis has failed lately"),
             (tuning.is_shut_out(), "a breaker, a switch, a cap or a pause keeps it from its providers"),
             (self.brake.lock().is_on(), "it has slowed to a trickle, because most jobs die"),
@@ -147,17 +156,17 @@ impl RunningPool {
     }
 
     async fn keep_asking_for_backlogs(&self) {
-        let mut ended = [0; Lane::ALL.len()];
+        let mut ended = HashMap::new();
         loop {
             sleep(SLOW_LOOK).await;
-            for lane in Lane::ALL {
-                let messages = self.signs.lane(lane).messages.read();
-                let is_still = std::mem::replace(&mut ended[lane as usize], messages.ended) == messages.ended;
+            for signs in self.signs.lanes() {
+                let (lane, messages) = (signs.lane, signs.messages.read());
+                let is_still = ended.insert(lane, messages.ended).unwrap_or_default() == messages.ended;
                 let has_backlog = is_still && messages.inside == 0 && {
                     let depth = self.backend.broker.depth(&self.ledger.lane_name(lane)).await;
                     depth.ok().flatten().is_some_and(|depth| depth.ready > 0)
                 };
-                self.signs.findings.lock().has_backlog[lane as usize] = has_backlog;
+                signs.has_backlog.store(has_backlog, Relaxed);
             }
         }
     }

@@ -163,7 +163,7 @@ impl Provider {
             let left = if is_at_limit { self.time_left(deadline) } else { Duration::MAX };
             if left.is_zero() {
                 return Err(self.over("concurrency", deadline));
-            } else if let Ok(Some(seat)) = timeout(left.min(LOOK_AGAIN), &mut seat).await {
+            } else if let Ok(seat) = timeout(left.min(LOOK_AGAIN), &mut seat).await {
                 return Ok(seat);
             }
             let mut own = self.own.lock();

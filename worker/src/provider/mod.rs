@@ -65,6 +65,17 @@ struct Own {
     form: spare::Form,
 }
 
+/// Counts down `untold` even if the job is cancelled meanwhile.
+struct Untold<'a>(&'a Provider);
+
+impl Drop for Untold<'_> {
+    fn drop(&mut self) {
+        let mut own = self.0.own.lock();
+        own.untold -= 1;
+        self.0.follow(&mut own);
+    }
+}
+
 impl Provider {
     pub fn new(name: &str, settings: ProviderSettings, backend: &Backend, worker: u64) -> Arc<Self> {
         let model =
@@ -133,6 +144,7 @@ impl Provider {
             own.untold += 1;
             (Arc::clone(&own.settings), trip)
         };
+        let _untold = Untold(self);
         let tell = self.word.update(|word| {
             pass.probe.inspect(|probe| {
                 word.circuit.end_probe(self.worker, *probe, Some(ended), &settings.breaker, now)
@@ -142,9 +154,6 @@ impl Provider {
             self.report_accepted(word);
         });
         Box::pin(tell).await;
-        let mut own = self.own.lock();
-        own.untold -= 1;
-        self.follow(&mut own);
     }
 
     /// Pays for a quick retry, if the budget can.
