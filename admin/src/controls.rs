@@ -2,6 +2,7 @@
 
 use crate::{Admin, Author, Changed};
 use backstop_job::{Assignments, Edit, Error, Forced, Json, Report, Result, State, did_you_mean};
+use backstop_ledger::Meant;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -46,10 +47,10 @@ impl Admin {
     ) -> Result<Report<Json>> {
         author.check()?;
         let (ledger, found) = self.locate(name, queue, tenant).await?;
-        let report = ledger
-            .cancel((found.tenant.as_deref(), &found.outcome.key), None)
-            .await?
-            .unwrap_or(found.clone());
+        let meant = name.parse().ok().filter(|_| name != found.outcome.key).unwrap_or(found.job);
+        let report = ledger.cancel((found.tenant.as_deref(), &found.outcome.key), Meant::Job(meant)).await?;
+        let report = report
+            .ok_or_else(|| Error::NotFound(format!("job {meant} has ended, and a later job has its key")))?;
         if report.outcome.state == State::Cancelled && found.outcome.state != State::Cancelled {
             self.record(author, format!("cancel job {}", report.job), Some(&report.queue)).await?;
         }

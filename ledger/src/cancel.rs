@@ -20,25 +20,36 @@ const PURGED_BY_WORKERS: &str = "purged";
 /// A purge whose process has died stops this much later.
 const PURGE_LEASE: Duration = Duration::from_secs(15);
 
+/// Which job a cancel is for, of those that may have had a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Meant {
+    /// Whichever has it now.
+    Any,
+    /// One with this payload's hash.
+    Payload(Digest),
+    /// This one.
+    Job(JobId),
+}
+
 impl Ledger {
-    /// Cancels whichever job has a tenant's key, unless it is answered or dead, and gives its outcome. With a `hash`,
-    /// another payload's job is left alone. It is safe to repeat.
-    pub async fn cancel(
-        &self,
-        name: (Option<&str>, &str),
-        hash: Option<Digest>,
-    ) -> Result<Option<Report<Json>>> {
+    /// Cancels the job under a tenant's key, unless it is answered or dead. Gives its outcome, unless the key is unknown
+    /// or has passed to another job. It is safe to repeat.
+    pub async fn cancel(&self, name: (Option<&str>, &str), meant: Meant) -> Result<Option<Report<Json>>> {
         if self.store.clock_lag().is_none() {
             self.presences().await?; // Sets the clock.
         }
         let key = key_of(name.0, name.1);
         loop {
-            let Some(old) = Stored::read(self.reads.call(key.clone()).await?)? else { return Ok(None) };
-            let is_meant = hash.is_none_or(|hash| hash == old.record.hash);
-            if is_meant && old.record.is_unanswered() {
+            let is_meant = |Stored { record, .. }: &Stored| {
+                [Meant::Any, Meant::Payload(record.hash), Meant::Job(record.id)].contains(&meant)
+            };
+            let Some(old) = Stored::read(self.reads.call(key.clone()).await?)?.filter(is_meant) else {
+                return Ok(None);
+            };
+            if old.record.is_unanswered() {
                 self.end_as_cancelled(key.clone(), &old).await?;
                 continue;
-            } else if is_meant && old.record.is_cancelled() {
+            } else if old.record.is_cancelled() {
                 self.order_cancel(old.record.id).await?;
             }
             return Ok(Some(self.report_of(name, old.record)));
@@ -50,7 +61,11 @@ impl Ledger {
         if self.stored(job).await?.is_none() {
             self.withdraw(job, CANCELLED).await?;
         }
-        self.cancel((job.tenant.as_deref(), &job.key), Some(job.hash)).await.map(drop)
+        match self.cancel((job.tenant.as_deref(), &job.key), Meant::Job(job.id)).await? {
+            Some(_) => Ok(()),
+            // It may be a twin of the job that has its key.
+            None => self.order_cancel(job.id).await,
+        }
     }
 
     /// The owner of a parked job is told now, and of any other by the worker that gets its copy.

@@ -7,12 +7,15 @@ use crate::{
 };
 use backstop_backend::{Stamp, Written};
 use backstop_job::Header;
+use tokio::time::Instant;
 
 /// The right to record one job's result. It lapses with its pool's heartbeat.
 #[derive(Debug)]
 pub struct Claim {
     pub(crate) stamp: Stamp,
     pub(crate) crashes: Crashes,
+    /// When it was asked for.
+    pub asked: Instant,
 }
 
 /// What came of asking for a claim.
@@ -76,7 +79,7 @@ impl Ledger {
         crashes: Crashes,
     ) -> Claimed {
         loop {
-            let stamp = Stamp::fresh();
+            let (stamp, asked) = (Stamp::fresh(), Instant::now());
             let claim = || {
                 self.replace(
                     row_key(job),
@@ -86,7 +89,7 @@ impl Ledger {
                 )
             };
             let Written::Refused(row) = self.write(claim).await else {
-                return Claimed::Mine(Claim { stamp, crashes });
+                return Claimed::Mine(Claim { stamp, crashes, asked });
             };
             let Ok(found) = Stored::read(row).inspect_err(|error| self.complain(error)) else {
                 // A newer worker wrote it, and will know what it means.

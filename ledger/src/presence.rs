@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, time::Duration};
 /// The time between a pool's heartbeats.
 pub const BEAT: Duration = Duration::from_secs(1);
 /// A pool that is silent for this long has vanished.
-const LEASE: Duration = Duration::from_secs(9);
+pub const LEASE: Duration = Duration::from_secs(9);
 /// How long it is remembered that a pool left in good order.
 const FAREWELL: Duration = Duration::from_secs(600);
 

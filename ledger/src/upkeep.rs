@@ -162,6 +162,8 @@ impl Ledger {
             return Ok(None);
         }
         let mut lease = SweepLease { shelf, stamp, row, epoch: self.store.epoch().await?, began: self.now() };
+        // This drops an index of which evictions have left only a part.
+        self.store.tally(&self.queue, shelf).await?;
         Ok(self.save(&mut lease, SWEEP_LEASE).await?.then_some(lease))
     }
 

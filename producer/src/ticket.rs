@@ -1,5 +1,5 @@
 use backstop_job::{Error, Header, Job, JobId, Json, Outcome, Result, State};
-use backstop_ledger::{Admitted, Ledger};
+use backstop_ledger::{Admitted, Ledger, Meant};
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 /// The way to an enqueued job's outcome. Dropping it does not affect the job.
@@ -58,7 +58,7 @@ impl<J: Job> Ticket<J> {
         let Header { tenant, key, hash, .. } = &self.header;
         match self.admitted {
             Some(_) => self.ledger.cancel_enqueued(&self.header).await?,
-            None => _ = self.ledger.cancel((tenant.as_deref(), key), Some(*hash)).await?,
+            None => _ = self.ledger.cancel((tenant.as_deref(), key), Meant::Payload(*hash)).await?,
         }
         self.outcome().await
     }

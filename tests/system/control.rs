@@ -175,3 +175,17 @@ async fn a_batch_goes_on_for_the_others_and_can_see_which_job_is_cancelled() {
     assert_eq!(tickets[1].wait().await.unwrap().result.unwrap(), "a");
     assert_eq!(state(&tickets[0]).await, State::Cancelled);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_is_repeated_leaves_alone_a_later_job_under_the_key() {
+    let backend = Backend::memory();
+    let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend));
+    let first = producer.enqueue(note("a")).key("k").findable().await.unwrap();
+    first.cancel().await.unwrap();
+    let later = producer.enqueue(note("a")).key("k").await.unwrap();
+    first.cancel().await.unwrap();
+    assert!(producer.find(QUEUE, None, first.id()).await.unwrap().unwrap().cancel().await.unwrap().is_none());
+    let error = admin.cancel(&first.id().to_string(), None, None, &operator()).await.unwrap_err();
+    assert!(error.to_string().contains("a later job has its key"));
+    assert_eq!(state(&later).await, State::Queued);
+}

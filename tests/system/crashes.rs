@@ -1,6 +1,9 @@
 //! Workers that die, at the worst moments.
 
-use crate::support::{fuse::blowing_after, *};
+use crate::support::{
+    fuse::{blowing_after, freezing_after},
+    *,
+};
 use backstop::*;
 use backstop_ledger::{Claimed, Ending, Ledger, Recorded};
 use futures::future::{join_all, try_join_all};
@@ -120,6 +123,51 @@ async fn a_crash_between_any_two_steps_loses_nothing_on_servers() {
         servers.backend_through(servers.amqp_port, servers.redis_port, &steps.to_string())
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_is_frozen_between_any_two_steps_neither_runs_nor_answers_a_finished_job() {
+    let mut freezes = 0;
+    for steps in 1.. {
+        let (backend, calls, thawed) = (Backend::memory(), Calls::default(), CancellationToken::new());
+        let pool = || {
+            let calls = calls.clone();
+            let pool = Pool::new(QUEUE)
+                .configure(|queue| (queue.retry.quick_attempts, queue.retry.delay) = (1, millis(100)));
+            pool.handle(move |task: Task<Note>| {
+                calls.push(&task.job.0);
+                let fails = task.job.0 == "retried" && task.attempt == 1;
+                std::future::ready(if fails {
+                    Err(Failure::transient("once"))
+                } else {
+                    Ok(calls.total().to_string())
+                })
+            })
+        };
+        let producer = Producer::new(backend.clone());
+        let jobs = ["fine", "also fine", "retried"].map(|text| producer.enqueue(note(text)).results("told"));
+        let (tickets, (doomed, frozen)) =
+            (producer.enqueue_all(jobs).await.unwrap(), freezing_after(steps, &backend, thawed.clone()));
+        let _first = start(&doomed, pool());
+        if frozen.run_until_cancelled(sleep(secs(1))).await.is_some() {
+            break;
+        }
+        let _second = start(&backend, pool());
+        within_limit(try_join_all(tickets.iter().map(Ticket::wait))).await.unwrap();
+        let calls_when_finished = calls.total();
+        thawed.cancel();
+        sleep(secs(30)).await;
+        assert_eq!(calls.total(), calls_when_finished, "frozen after {steps} steps");
+        let (mut events, mut results) =
+            (producer.results("told").unwrap(), std::collections::BTreeSet::new());
+        while let Ok(event) = tokio::time::timeout(secs(1), events.next()).await {
+            let outcome = event.unwrap().ack().data.outcome;
+            results.insert((outcome.key, outcome.result.unwrap().to_string()));
+        }
+        assert_eq!(results.len(), 3, "frozen after {steps} steps");
+        freezes += 1;
+    }
+    assert!(freezes > 20, "only {freezes} steps were tried");
 }
 
 #[tokio::test(start_paused = true)]

@@ -27,7 +27,8 @@ use tokio_util::task::AbortOnDropHandle;
 /// Under a backlog, a batch waits up to the first of these times `batch_wait` in all, and the second for each next job.
 const BACKLOG_WAITS: (u32, u32) = (25, 5);
 
-type Request = (Arc<Envelope>, oneshot::Sender<Called>);
+/// A job, when it was claimed, and where its reply goes.
+type Request = (Arc<Envelope>, (Instant, oneshot::Sender<Called>));
 
 /// One job's part of a call.
 #[derive(Clone)]
@@ -68,11 +69,15 @@ impl Caller {
     }
 
     /// Gets one job its reply, in a batch unless it must go `alone`.
-    pub async fn call(&self, job: &Arc<Envelope>, alone: bool) -> Called {
+    pub async fn call(&self, job: &Arc<Envelope>, claimed: Instant, alone: bool) -> Called {
         let guarded = &self.guarded;
         if guarded.batch == 1 || alone {
             let _call = guarded.calls.take().await;
             let pass = guarded.provider.admit(&guarded.terms, job.job.queued_at).await;
+            if let Some(failure) = guarded.why_not(job, claimed) {
+                Box::pin(guarded.forgo(pass)).await;
+                return self.refused(failure);
+            }
             let (replies, took) = guarded.call(std::slice::from_ref(job), pass).await;
             return Called {
                 reply: replies.and_then(|mut replies| replies.remove(0)),
@@ -88,7 +93,7 @@ impl Caller {
             (sender, AbortOnDropHandle::new(tokio::spawn(gather(Arc::clone(guarded), requests))))
         });
         let (sender, called) = oneshot::channel();
-        _ = batches.send((Arc::clone(job), sender));
+        _ = batches.send((Arc::clone(job), (claimed, sender)));
         called.await.unwrap_or_else(|gone| self.refused(gone.into()))
     }
 
@@ -136,16 +141,27 @@ impl Guarded {
     /// One bad job can make a whole call fail, so such a batch is halved until that job is alone.
     async fn call_halving(&self, batch: Vec<Request>, mut pass: Option<Result<Pass, Failure>>) {
         let mut batches = vec![batch];
-        while let Some(mut batch) = batches.pop() {
+        while let Some(batch) = batches.pop() {
             let pass = match pass.take() {
                 Some(pass) => pass,
                 None => self.provider.admit(&self.terms, batch[0].0.job.queued_at).await,
             };
-            // Some may have been cancelled, or have expired, while they waited.
-            for (_, sender) in batch.extract_if(.., |(job, sender)| sender.is_closed() || self.is_late(job)) {
-                _ = sender.send(Called { reply: Err(expired()), share: 0.0, seed: 0, took: None });
+            let (mut jobs, mut senders) = (Vec::new(), Vec::new());
+            for (job, (claimed, sender)) in batch.into_iter().filter(|(_, (_, sender))| !sender.is_closed()) {
+                match self.why_not(&job, claimed) {
+                    Some(failure) => {
+                        _ = sender.send(Called { reply: Err(failure), share: 0.0, seed: 0, took: None })
+                    }
+                    None => {
+                        jobs.push(job);
+                        senders.push((claimed, sender));
+                    }
+                }
             }
-            let (jobs, senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            if jobs.is_empty() {
+                self.forgo(pass).await;
+                continue;
+            }
             let (replies, took) = self.call(&jobs, pass).await;
             let replies = match replies {
                 Err(failure)
@@ -164,7 +180,7 @@ impl Guarded {
             senders
                 .into_iter()
                 .zip(replies)
-                .for_each(|(sender, reply)| _ = sender.send(Called { reply, share, seed, took }));
+                .for_each(|((_, sender), reply)| _ = sender.send(Called { reply, share, seed, took }));
         }
     }
 
@@ -174,10 +190,6 @@ impl Guarded {
             Ok(pass) => pass,
             Err(refusal) => return (Err(refusal), None),
         };
-        if jobs.iter().all(|job| self.is_late(job)) {
-            Box::pin(self.provider.forgo(pass)).await;
-            return (Err(expired()), None);
-        }
         let (sent, unpaid) = jobs.split_at(self.provider.spend(jobs.len()).await);
         if sent.is_empty() {
             Box::pin(self.provider.forgo(pass)).await;
@@ -196,8 +208,22 @@ impl Guarded {
         (replies, Some(ended.took))
     }
 
-    fn is_late(&self, envelope: &Envelope) -> bool {
-        envelope.job.is_late(|| self.provider.now())
+    /// What may have changed while a job waited for its call.
+    fn why_not(&self, job: &Envelope, claimed: Instant) -> Option<Failure> {
+        if self.context.hooks.as_ref().is_some_and(|hooks| !hooks.lease.has_held_since(claimed)) {
+            // Parking it finds out whether the claim holds.
+            return Some(Failure::new(
+                FailureKind::Deferred(Duration::ZERO),
+                "its worker's heartbeat lapsed",
+            ));
+        }
+        job.job.is_late(|| self.provider.now()).then(expired)
+    }
+
+    async fn forgo(&self, pass: Result<Pass, Failure>) {
+        if let Ok(pass) = pass {
+            self.provider.forgo(pass).await;
+        }
     }
 
     async fn run(&self, jobs: &[Arc<Envelope>]) -> Replies {

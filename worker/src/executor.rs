@@ -78,12 +78,12 @@ impl RunningPool {
         let as_claimed = Arc::clone(job);
         tokio::select! {
             biased;
-            ran = self.answer(job, slot) => Some(ran),
+            ran = self.answer(job, claim, slot) => Some(ran),
             () = self.mind(&as_claimed, claim, delivery) => None,
         }
     }
 
-    async fn answer(&self, job: &mut Arc<Envelope>, slot: &mut Slot) -> Ran {
+    async fn answer(&self, job: &mut Arc<Envelope>, claim: &Claim, slot: &mut Slot) -> Ran {
         if let Some(wait) =
             job.job.due_in(|| self.ledger.now()).filter(|_| !job.job.is_late(|| self.ledger.now()))
         {
@@ -100,11 +100,11 @@ impl RunningPool {
             return Ran::alone(Ok(Answer::new(ServedBy::Rule, result)));
         }
         let Content::Fetched(fetched) = content else {
-            return self.find_answer(route, job, slot, matches!(content, Content::Payload)).await;
+            return self.find_answer(route, job, claim, slot, matches!(content, Content::Payload)).await;
         };
         // What is parked is the job as it was enqueued.
         let enqueued = std::mem::replace(&mut Arc::make_mut(job).payload, fetched);
-        let ran = Box::pin(self.find_answer(route, job, slot, true)).await;
+        let ran = Box::pin(self.find_answer(route, job, claim, slot, true)).await;
         Arc::make_mut(job).payload = enqueued;
         ran
     }
@@ -113,6 +113,7 @@ impl RunningPool {
         &self,
         route: &Route,
         job: &mut Arc<Envelope>,
+        claim: &Claim,
         slot: &mut Slot,
         is_whole: bool,
     ) -> Ran {
@@ -131,6 +132,7 @@ impl RunningPool {
                 route,
                 lineup,
                 job,
+                claimed: claim.asked,
                 slot,
                 follow_ups: &mut follow_ups,
                 content,

@@ -62,7 +62,9 @@ impl RunningPool {
             vitals: Vitals { versions: self.monitor.versions(), ..vitals.clone() },
             effort: self.meters.effort(),
         };
+        let sent = Instant::now();
         let fleet = self.ledger.beat(&presence).await;
+        self.lease.note_beat(id, sent);
         if fleet.len() > 1 {
             self.beats_alone.store(0, Relaxed);
         }

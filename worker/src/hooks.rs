@@ -1,5 +1,6 @@
 //! How a handler's [`Task`](crate::Task) reaches back to its pool.
 
+use crate::lease::Lease;
 use backstop_job::{Failure, JobId, Progress, Result};
 use backstop_ledger::{FollowUp, Ledger};
 use backstop_producer::Producer;
@@ -15,6 +16,7 @@ pub(crate) struct Hooks {
     pub ledger: Arc<Ledger>,
     pub producer: Producer,
     pub board: Arc<Board>,
+    pub lease: Arc<Lease>,
 }
 
 /// Progress that handlers have posted, and their runs are yet to write down: in this round, and in the last.

@@ -17,6 +17,7 @@ mod hooks;
 #[cfg(feature = "http")]
 pub mod http;
 mod intake;
+mod lease;
 mod live;
 mod long_run;
 mod meters;

@@ -79,7 +79,7 @@ impl<'a> Run<'a> {
         for (position, caller) in lineup.callers.iter().enumerate() {
             let called = match trace::is_on() {
                 true => Box::pin(self.call_in_span(caller, answered)).await,
-                false => caller.call_whole(self.job, answered).await,
+                false => caller.call_whole(self.job, self.claimed, answered).await,
             };
             if position <= lineup.own {
                 self.pool.monitor.note_version(self.tuning, position < lineup.own, &called);
@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
 
     async fn call_in_span(&self, caller: &Caller, answered: &mut Answered) -> Called {
         let span = trace::call(&caller.guarded.provider.name, &self.job.job);
-        let called = caller.call_whole(self.job, answered).instrument(span.clone()).await;
+        let called = caller.call_whole(self.job, self.claimed, answered).instrument(span.clone()).await;
         if let Err(failure) = &called.reply {
             trace::note_failure(&span, failure.kind());
         }

@@ -14,6 +14,7 @@ use crate::{
 use backstop_job::{Answer, Digest, Envelope, Failure, FailureKind, Level, Priority, ServedBy, Shelf};
 use backstop_ledger::{CacheKeys, Cached, FollowUp, Source};
 use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
 
 /// One claimed job, under one version of the settings.
 pub(crate) struct Run<'a> {
@@ -22,6 +23,7 @@ pub(crate) struct Run<'a> {
     pub route: &'a Route,
     pub lineup: Lineup<'a>,
     pub job: &'a mut Arc<Envelope>,
+    pub claimed: Instant,
     pub slot: &'a mut Slot,
     /// What the call that answered it asks for.
     pub follow_ups: &'a mut Vec<FollowUp>,

@@ -6,6 +6,7 @@ use backstop_job::{Answer, Digest, Envelope, FailureKind, Header, ServedBy};
 use backstop_ledger::ShadowReport;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
 
 /// A pool's room for shadow calls, apart from its own, and what they have found.
 pub(crate) struct Shadowing {
@@ -76,7 +77,7 @@ impl Run<'_> {
         let job = Arc::new(Envelope::new(job, self.job.payload.clone()));
         tokio::spawn(async move {
             let called = match &seat {
-                Some(_) => Some(caller.call_whole(&job, &mut HashMap::new()).await),
+                Some(_) => Some(caller.call_whole(&job, Instant::now(), &mut HashMap::new()).await),
                 None => None,
             };
             match called.map(|called| (called.reply, called.took)) {

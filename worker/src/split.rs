@@ -10,6 +10,7 @@ use crate::{
 use backstop_job::{Digest, Envelope, Failure, Json};
 use futures::future::join_all;
 use std::{collections::HashMap, sync::Arc};
+use tokio::time::Instant;
 
 /// One input of a job that is [split](crate::Pool::split).
 #[derive(Debug, Clone)]
@@ -54,19 +55,20 @@ impl Splitter {
 
 impl Caller {
     /// Gets one job its reply, in as many parts as its handler asks for.
-    pub async fn call_whole(&self, job: &Arc<Envelope>, answered: &mut Answered) -> Called {
+    pub async fn call_whole(&self, job: &Arc<Envelope>, claimed: Instant, answered: &mut Answered) -> Called {
         match self.guarded.handler.splitter.as_ref().map(|splitter| ((splitter.split)(job), splitter)) {
             Some((Err(failure), _)) => self.refused(failure),
             Some((Ok(parts), splitter)) if !parts.is_empty() => {
-                Box::pin(self.call_parts(job, parts, splitter, answered)).await
+                Box::pin(self.call_parts(job, claimed, parts, splitter, answered)).await
             }
-            _ => self.call(job, false).await,
+            _ => self.call(job, claimed, false).await,
         }
     }
 
     async fn call_parts(
         &self,
         job: &Envelope,
+        claimed: Instant,
         parts: Vec<Part<Json>>,
         splitter: &Splitter,
         answered: &mut Answered,
@@ -76,7 +78,7 @@ impl Caller {
         let open: HashMap<_, _> =
             keys.iter().zip(parts).filter(|(key, _)| !answered.contains_key(key)).collect();
         let calls = open.into_iter().map(async |(key, part)| {
-            (*key, self.call(&Arc::new(Envelope::new(job.job.clone(), part.job)), part.alone).await)
+            (*key, self.call(&Arc::new(Envelope::new(job.job.clone(), part.job)), claimed, part.alone).await)
         });
         let mut whole =
             Called { reply: Ok(Replied::default()), share: 0.0, seed: fastrand::u64(..), took: None };

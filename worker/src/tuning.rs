@@ -64,7 +64,8 @@ impl Tuning {
     ) -> Result<Self> {
         settings.concurrency += settings.dedicated().map(|(_, calls)| calls).sum::<usize>();
         let (ledger, board) = (Arc::clone(&pool.ledger), Arc::clone(&pool.board));
-        let hooks = Arc::new(Hooks { ledger, producer: producer.clone(), board });
+        let hooks =
+            Arc::new(Hooks { ledger, producer: producer.clone(), board, lease: Arc::clone(&pool.lease) });
         let mut tuning =
             Self { version, level: settings.level(), sheds: settings.sheds(), settings, ..Self::default() };
         let mut levels =

@@ -62,10 +62,12 @@ impl RunningPool {
         None
     }
 
-    /// If not, says when to ask again. A job that needs no call is never held up.
+    /// If not, says when to ask again. No breaker or brake holds up a job that needs no call.
     fn may_start(&self, job: &Header) -> Result<(), Duration> {
         let (tuning, now) = (self.tuning.load(), self.ledger.now());
-        if job.is_late(|| now) || job.due_in(|| now).is_some() || self.ledger.is_withdrawn(job) {
+        if !self.lease.has_held_since(Instant::now()) {
+            Err(LOOK_AGAIN)
+        } else if job.is_late(|| now) || job.due_in(|| now).is_some() || self.ledger.is_withdrawn(job) {
             Ok(())
         } else if !tuning.has_chain && tuning.is_shut_out() {
             // With no chain to answer, a job taken now could only be parked.

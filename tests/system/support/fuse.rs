@@ -1,17 +1,16 @@
-//! A backend whose process dies right after its nth write or publish, before it hears the reply.
+//! A backend whose process dies or freezes right after its nth write or publish, before it hears the reply.
 
 use async_trait::async_trait;
 use backstop::Backend;
 use backstop_backend::{
-    Allowance, Broker, Change, Depth, Entry, Pile, Piled, Position, Row, Set, Spent, Store, Subscription,
-    Tally, Written,
+    Allowance, Broker, Change, Delivery, Depth, Entry, Pile, Piled, Position, Row, Set, Spent, Store,
+    Subscription, Tally, Written,
 };
 use backstop_guards::Pace;
 use backstop_job::{Digest, JobId, Result, Shelf, Timestamp};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use std::{
-    future::pending,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::SeqCst},
@@ -24,26 +23,60 @@ struct Fuse {
     real: Backend,
     steps_left: AtomicI64,
     blown: CancellationToken,
+    thawed: CancellationToken,
 }
+
+/// The broker gives up on a process that is silent.
+struct Forsaken(Box<dyn Subscription>, Option<CancellationToken>);
 
 /// The backend, and the signal on which to drop all that uses it.
 pub fn blowing_after(steps: i64, real: &Backend) -> (Backend, CancellationToken) {
+    freezing_after(steps, real, CancellationToken::new())
+}
+
+/// The same, but it goes on once it is `thawed`.
+pub fn freezing_after(steps: i64, real: &Backend, thawed: CancellationToken) -> (Backend, CancellationToken) {
     let blown = CancellationToken::new();
-    let fuse = Arc::new(Fuse { real: real.clone(), steps_left: steps.into(), blown: blown.clone() });
+    let fuse = Arc::new(Fuse { real: real.clone(), steps_left: steps.into(), blown: blown.clone(), thawed });
     (Backend { broker: fuse.clone(), store: fuse }, blown)
 }
 
 impl Fuse {
     async fn step<T>(&self, step: impl Future<Output = T>) -> T {
         let steps_left = self.steps_left.fetch_sub(1, SeqCst);
-        if steps_left > 0 {
-            let reply = step.await;
-            if steps_left > 1 {
-                return reply;
-            }
-            self.blown.cancel();
+        if steps_left <= 0 {
+            self.thawed.cancelled().await;
         }
-        pending().await
+        let reply = step.await;
+        if steps_left == 1 {
+            self.blown.cancel();
+            self.thawed.cancelled().await;
+        }
+        reply
+    }
+
+    async fn while_alive(&self) {
+        if self.blown.is_cancelled() {
+            self.thawed.cancelled().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Subscription for Forsaken {
+    async fn next(&mut self) -> Option<Delivery> {
+        match &self.1 {
+            Some(blown) => blown.run_until_cancelled(self.0.next()).await?,
+            None => self.0.next().await,
+        }
+    }
+
+    async fn stop(&mut self) {
+        self.0.stop().await;
+    }
+
+    async fn close(self: Box<Self>) {
+        self.0.close().await;
     }
 }
 
@@ -58,7 +91,9 @@ impl Broker for Fuse {
     }
 
     async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Box<dyn Subscription>> {
-        self.real.broker.subscribe(queue, prefetch).await
+        self.while_alive().await;
+        let blown = (!self.blown.is_cancelled()).then(|| self.blown.clone());
+        Ok(Box::new(Forsaken(self.real.broker.subscribe(queue, prefetch).await?, blown)))
     }
 
     async fn declare(&self, queue: &str) -> Result<()> {
@@ -154,6 +189,7 @@ impl Store for Fuse {
         name: &str,
         member: Option<(&str, &[u8], Duration)>,
     ) -> Result<Vec<(String, Bytes)>> {
+        self.while_alive().await;
         self.real.store.roster(name, member).await
     }
 
