@@ -5,7 +5,7 @@ mod look;
 
 pub use look::{InForce, Look};
 
-use crate::QueueStatus;
+use crate::{MissedTick, QueueStatus};
 use backstop_guards::BreakerState;
 use backstop_job::{AlertThresholds, Error, Forced, Level};
 use backstop_ledger::Presence;
@@ -34,10 +34,11 @@ impl Alert {
 impl Look {
     /// What is past these thresholds.
     pub fn alerts(&self, thresholds: &AlertThresholds) -> Vec<Alert> {
-        let Self { queue, pools, settled, .. } = self;
+        let Self { queue, pools, settled, missed, .. } = self;
         let firing = of_jobs(queue, pools, thresholds)
             .into_iter()
             .chain(of_levels(queue, pools))
+            .chain(missed.iter().map(of_schedule))
             .chain(of_providers(pools, thresholds))
             .chain(of_settings(queue, pools, *settled))
             .filter(|(name, _)| !thresholds.is_off(name));
@@ -75,6 +76,10 @@ fn of_levels(queue: &QueueStatus, pools: &[Presence]) -> Firing {
         pool.not_loaded.iter().map(|why| ("not_loaded", format!("worker {}: {why}", pool.worker)))
     });
     overdue.into_iter().chain(models).chain(not_loaded).collect()
+}
+
+fn of_schedule(MissedTick { schedule, due, .. }: &MissedTick) -> (&'static str, String) {
+    ("missed_schedule", format!("schedule {schedule} was due at {due}, and no worker has fired it"))
 }
 
 fn of_providers(pools: &[Presence], thresholds: &AlertThresholds) -> Firing {

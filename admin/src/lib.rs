@@ -16,6 +16,8 @@ mod model;
 mod parked;
 mod remedy;
 mod review;
+mod schedule_status;
+mod schedules;
 mod settings;
 mod shape;
 mod silences;
@@ -30,6 +32,7 @@ pub use backstop_guards::{Bound, BreakerState, Counts};
 pub use backstop_ledger::{
     Act, Action, ActionState, Decision, Desk, Erased, Forget, Forgotten, Live, ProviderReport, Role, Spending,
 };
+pub use backstop_schedule::{Firing, Origin as ScheduleOrigin, Schedule};
 pub use controls::PlanStatus;
 pub use dead::{DeadGroup, DeadPage};
 pub use erase::Erase;
@@ -40,6 +43,7 @@ pub use line::{AttemptLine, ClaimLine, ItemLine, steers_terminal};
 pub use model::{ModelStanding, ModelStatus, Outlook, VersionStatus};
 pub use remedy::{Remedy, Treatment};
 pub use review::{DecisionLine, Reviewer};
+pub use schedule_status::{MissedTick, ScheduleState, ScheduleStatus};
 pub use settings::{Author, Changed};
 pub use silences::*;
 pub use status::{PoolStatus, QueueStatus, SettingsStatus, Status};

@@ -17,13 +17,14 @@ const RETELL_GAP: Duration = Duration::from_secs(900);
 const BREAKER_NEWS_FOR: Duration = Duration::from_secs(60);
 const BREAKER_RETELL_GAP: Duration = Duration::from_secs(20);
 /// These can be told with no word from a worker.
-const OF_THE_SERVERS: [&str; 8] = [
+const OF_THE_SERVERS: [&str; 9] = [
     "no_worker",
     "backlog",
     "oldest_job",
     "dead_letters",
     "enqueue_failures",
     "review_overdue",
+    "missed_schedule",
     "traffic_unusual",
     "queue_unreadable",
 ];

@@ -28,7 +28,8 @@ async fn names_on(backend: &Backend, roster: &str) -> Result<Vec<String>> {
 }
 
 impl Ledger {
-    pub(crate) async fn register(&self) -> Result<()> {
+    /// Lists the queue among those in use.
+    pub async fn register(&self) -> Result<()> {
         self.list_on(QUEUES, &self.queue).await
     }
 

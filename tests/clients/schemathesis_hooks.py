@@ -55,8 +55,15 @@ def review_item():
     return job
 
 
+def schedule():
+    wanted = {"name": str(uuid.uuid4()), "cron": "@yearly", "queue": "moderation", "payload": {"text": "due"}}
+    return call("POST", "/v1/schedules", json=wanted)["name"]
+
+
 def use_real_names(path, given):
     given.update({name: NAMES[name] for name in NAMES if name in given})
+    if "schedule" in given:
+        given["schedule"] = schedule()
     for name in {"job", "key"} & set(given):
         given[name] = dead_letter() if "/dead/" in path else review_item()
         given.pop("tenant", None)

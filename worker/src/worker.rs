@@ -7,6 +7,8 @@ use crate::{
 use backstop_backend::Backend;
 use backstop_job::{Error, Result, Settings};
 use backstop_ledger::{CACHE_MAX_AGE, Ledger};
+use backstop_schedule::{Schedule, Scheduler};
+use futures::future::OptionFuture;
 use std::{sync::Arc, time::Duration};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +22,8 @@ pub struct Worker {
     backend: Backend,
     settings: Settings,
     pools: Vec<Pool>,
+    /// `None` if it takes no part in schedules.
+    schedules: Option<Vec<Schedule>>,
     drain: Duration,
     identity: Identity,
     health: Health,
@@ -46,6 +50,7 @@ impl Worker {
             backend,
             settings,
             pools: Vec::new(),
+            schedules: Some(Vec::new()),
             drain: DEFAULT_DRAIN,
             identity,
             health: Health::default(),
@@ -56,6 +61,17 @@ impl Worker {
     pub fn pool(mut self, pool: Pool) -> Self {
         self.pools.push(pool);
         self
+    }
+
+    /// Enqueues a job by cron. However many workers have this schedule, each tick fires once.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.schedules.get_or_insert_default().push(schedule);
+        self
+    }
+
+    /// Fires no schedule, not even its file's or an operator's, and retires none: for a worker that is only passing.
+    pub fn without_schedules(self) -> Self {
+        Self { schedules: None, ..self }
     }
 
     /// Your program's version, which dead letters and `status` show.
@@ -82,6 +98,7 @@ impl Worker {
     /// Runs until `shutdown` ends, then drains. It fails only at the start, on a mistake in its set-up.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let (stop, drain) = (CancellationToken::new(), self.settings.drain.unwrap_or(self.drain));
+        let (scheduler, name) = (self.scheduler()?, self.identity.name.clone());
         let (health, tuner, mut shutdown) = (self.health(), self.start()?, std::pin::pin!(shutdown));
         let _lifetime = health.begin(tuner.pools.iter().map(|(pool, _)| Arc::clone(pool)).collect());
         let live = tokio::select! {
@@ -92,7 +109,10 @@ impl Worker {
             tuner.pools.iter().map(|(pool, _)| Arc::clone(pool).run(stop.clone(), drain)).collect();
         health.enter(Phase::Running);
         let run = async {
-            shutdown.await;
+            tokio::select! {
+                () = shutdown => {}
+                Some(()) = OptionFuture::from(scheduler.map(|scheduler| scheduler.run(&name))) => {}
+            }
             health.enter(Phase::Draining);
             stop.cancel();
             while pools.join_next().await.is_some() {}
@@ -106,7 +126,16 @@ impl Worker {
 
     /// Finds any mistake in its set-up, and reaches no server. Call it inside a tokio runtime.
     pub fn check(self) -> Result<()> {
+        self.scheduler()?;
         self.start().map(drop)
+    }
+
+    fn scheduler(&self) -> Result<Option<Scheduler>> {
+        let queues = self.pools.iter().map(|pool| pool.queue.clone()).collect();
+        self.schedules
+            .as_ref()
+            .map(|own| Scheduler::new(&self.backend, &self.settings, own, queues))
+            .transpose()
     }
 
     fn start(self) -> Result<Tuner> {

@@ -1,7 +1,7 @@
 //! One look at one queue: what `status` and the watchman are both made from.
 
 use super::lag;
-use crate::{Admin, ModelStanding, QueueStatus, RolloutStatus, ShadowStatus};
+use crate::{Admin, MissedTick, ModelStanding, QueueStatus, RolloutStatus, ShadowStatus};
 use backstop_backend::Backend;
 use backstop_job::{AlertThresholds, QueueSettings, Result, Settings, Shelf, Timestamp};
 use backstop_ledger::{Ledger, Live, ModelBook, Presence, Standstill, Trend};
@@ -16,6 +16,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct InForce {
     pub(crate) live: Live,
     merged: Option<Settings>,
+    missed: Vec<MissedTick>,
 }
 
 /// A queue at one moment.
@@ -27,6 +28,8 @@ pub struct Look {
     pub queue: QueueStatus,
     /// Its live pools.
     pub pools: Vec<Presence>,
+    /// Its schedules' overdue ticks.
+    pub missed: Vec<MissedTick>,
     /// When its alerts fire.
     pub thresholds: AlertThresholds,
     /// The jobs that one worker can finish each second, if that is known.
@@ -50,9 +53,9 @@ impl Admin {
 
     /// The settings that hold now.
     pub async fn in_force(&self) -> Result<InForce> {
-        let live = self.live().await?;
+        let (live, missed) = try_join!(self.live(), self.missed_ticks())?;
         let merged = (live.version > 0).then(|| self.settings.with_overrides(&live.value).ok()).flatten();
-        Ok(InForce { live, merged })
+        Ok(InForce { live, merged, missed })
     }
 
     /// Looks at a queue. One who looks often passes on each look's `standstill`.
@@ -121,6 +124,7 @@ impl Admin {
         let worker_per_s = lag::forecast(&mut queue, &pools, trend);
         let (at, live) = (ledger.now(), &in_force.live);
         let settled = live.version.saturating_sub((at.since(live.at) < SETTLING).into());
-        Ok(Look { at, queue, pools, thresholds, worker_per_s, settled, standstill })
+        let missed = in_force.missed.iter().filter(|tick| tick.queue == name).cloned().collect();
+        Ok(Look { at, queue, pools, missed, thresholds, worker_per_s, settled, standstill })
     }
 }

@@ -130,7 +130,8 @@ impl Bench {
             }
             async { Ok("r".repeat(150)) }
         });
-        let worker = Worker::with_settings(self.backend.clone(), self.settings.clone()).pool(pool);
+        let worker =
+            Worker::with_settings(self.backend.clone(), self.settings.clone()).without_schedules().pool(pool);
         Ok(worker.run_until(progress.1.notified()).await?)
     }
 }

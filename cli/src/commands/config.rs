@@ -86,6 +86,7 @@ fn check(deployment: &Deployment) -> Result<()> {
         if deployment.settings.amqp_url.is_some() && deployment.settings.redis_url.is_some() {
             Backend::from_settings(&deployment.settings)?;
         }
+        super::worker::check_schedules(deployment)?;
         let mut worker = None;
         for queue in deployment.queues_with_providers() {
             if let Some(wiring) = Wiring::of_kinds(&deployment.settings, queue)? {

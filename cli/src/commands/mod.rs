@@ -20,6 +20,7 @@ mod picture;
 mod results;
 mod review;
 mod rules;
+mod schedule;
 mod serve;
 mod status;
 mod submit;
@@ -49,6 +50,9 @@ pub enum Command {
     Serve(serve::Arguments),
     /// Show queues, workers, breakers and alerts
     Status(status::Arguments),
+    /// List, add, remove, pause, resume and run the jobs that are enqueued by cron
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     /// List, silence and test alerts
     #[command(subcommand)]
     Alerts(alerts::Command),
@@ -123,6 +127,7 @@ impl Command {
             Self::Config(command) => config::run(command, deployment).await,
             Self::Switches(command) => switches::run(command, deployment).await,
             Self::Worker(arguments) => worker::run(arguments, deployment).await,
+            Self::Schedule(command) => schedule::run(command, deployment).await,
             Self::Alerts(command) => alerts::run(command, deployment).await,
             Self::Doctor(arguments) => doctor::run(arguments, deployment).await,
             Self::Completions(arguments) => completions::run(arguments, deployment).await,

@@ -27,8 +27,11 @@ pub async fn run(Arguments { listen, probes }: Arguments, deployment: &Deploymen
     let (backend, settings) = (deployment.servers()?, &deployment.settings);
     let console = Console::new(backend.clone(), settings.clone(), deployment.admin(&backend))?;
     let pools = webhook_pools(deployment)?;
-    let worker = (!pools.is_empty())
-        .then(|| pools.into_iter().fold(Worker::with_settings(backend, settings.clone()), Worker::pool));
+    let worker = (!pools.is_empty()).then(|| {
+        pools
+            .into_iter()
+            .fold(Worker::with_settings(backend, settings.clone()).without_schedules(), Worker::pool)
+    });
     let console = worker.iter().map(Worker::health).fold(console, Console::with_worker);
     let listener = bind(&listen).await?;
     let _probes = probes.map(|address| console.probes().listen(address)).transpose()?;

@@ -1,7 +1,8 @@
 use crate::{Exit, deployment::Deployment};
+use backstop_admin::{Schedule, ScheduleOrigin};
 use backstop_backend::Backend;
-use backstop_job::{ProviderKind, ProviderSettings, QueueSettings, Result, Settings, WebhookSettings};
-use backstop_moderation::{Moderator, is_moderation_queue};
+use backstop_job::{Error, ProviderKind, ProviderSettings, QueueSettings, Result, Settings, WebhookSettings};
+use backstop_moderation::{Moderate, Moderator, is_moderation_queue};
 use backstop_observe::Probes;
 use backstop_worker::{Pool, Worker, http};
 
@@ -14,6 +15,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { probes }: Arguments, deployment: &Deployment) -> anyhow::Result<Exit> {
     let settings = &deployment.settings;
+    check_schedules(deployment)?;
     let mut worker = Worker::with_settings(deployment.servers()?, settings.clone());
     // Before any model is loaded, which can take minutes.
     let _listener =
@@ -39,8 +41,19 @@ pub fn webhook_pools(Deployment { settings, named_queue, .. }: &Deployment) -> R
     settings.webhooks.keys().filter(is_wanted).map(|name| http::webhook_pool(settings, name)).collect()
 }
 
+/// Finds a mistake in the file's schedules, even in those of another program's queues.
+pub fn check_schedules(deployment: &Deployment) -> Result<()> {
+    let producer = deployment.producer(&Backend::memory());
+    deployment.settings.schedules.iter().try_for_each(|(name, own)| {
+        Schedule::from_settings(name, own.clone()).checked(ScheduleOrigin::File, &producer)?;
+        Moderate::check(&own.kind, &own.payload)
+            .map_err(|error| Error::Invalid(format!("schedule {name:?}: {error}")))
+    })
+}
+
 /// Finds what would keep a worker from starting the file's queues. It reaches no server and loads no model.
 pub fn check(deployment: &Deployment) -> Result<()> {
+    check_schedules(deployment)?;
     let pools: Vec<_> =
         Wiring::of_file(deployment)?.into_iter().map(Wiring::unloaded).collect::<Result<_>>()?;
     if pools.is_empty() {

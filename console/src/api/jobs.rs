@@ -50,7 +50,7 @@ pub(super) struct Headers {
 
 /// 1 to 1,024 bytes.
 #[derive(Deserialize, JsonSchema)]
-struct Name(#[schemars(length(min = 1, max = 1024))] String);
+pub(super) struct Name(#[schemars(length(min = 1, max = 1024))] pub String);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -184,7 +184,7 @@ impl Headers {
 }
 
 /// The kind of a queue that the program itself runs.
-fn usual_kind(call: &Call, queue: &str) -> Result<Option<&'static str>> {
+pub(super) fn usual_kind(call: &Call, queue: &str) -> Result<Option<&'static str>> {
     if queue.starts_with(WebhookSettings::QUEUE_PREFIX) {
         return Err(Problem::forbidden("only Backstop itself may enqueue what a webhook signs"));
     } else if is_moderation_queue(&call.settings, queue) {
@@ -193,19 +193,28 @@ fn usual_kind(call: &Call, queue: &str) -> Result<Option<&'static str>> {
     Ok(call.settings.provider_kinds(queue).any(|kind| kind == ProviderKind::Http).then_some(AnyJob::KIND))
 }
 
+/// The kind that is named, or else the usual one, if the payload fits it.
+pub(super) fn kind_of<'a>(
+    (queue, usual): (&str, Option<&'a str>),
+    named: Option<&'a Name>,
+    payload: &Value,
+) -> Result<&'a str> {
+    let kind = named.map(|kind| &*kind.0).or(usual);
+    let kind =
+        kind.ok_or_else(|| unfit(&format!("give the job's kind: queue {queue:?} has no usual one")))?;
+    if usual == Some(Moderate::KIND) && kind == Moderate::QUEUE {
+        return Err(unfit(&format!("a moderation job's kind is {:?}, and may be left out", Moderate::KIND)));
+    }
+    Moderate::check(kind, payload).map(|()| kind).map_err(Problem::of_job)
+}
+
 fn prepare(
     call: &Call,
     (queue, usual): (&str, Option<&str>),
     new: NewJob,
     key: Option<String>,
 ) -> Result<Enqueue<AnyJob>> {
-    let kind = new.kind.as_ref().map(|kind| &*kind.0).or(usual);
-    let kind =
-        kind.ok_or_else(|| unfit(&format!("give the job's kind: queue {queue:?} has no usual one")))?;
-    if usual == Some(Moderate::KIND) && kind == Moderate::QUEUE {
-        return Err(unfit(&format!("a moderation job's kind is {:?}, and may be left out", Moderate::KIND)));
-    }
-    Moderate::check(kind, &new.payload).map_err(Problem::of_job)?;
+    let kind = kind_of((queue, usual), new.kind.as_ref(), &new.payload)?;
     let tenant = call.tenant(new.tenant.map(|tenant| tenant.0))?;
     if let Some(name) = &new.webhook {
         let owner = &call.settings.webhook(name).map_err(Problem::of_job)?.tenant;

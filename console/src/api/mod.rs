@@ -9,6 +9,7 @@ mod model;
 mod moderations;
 mod outcomes;
 mod review;
+mod schedules;
 mod settings;
 mod tokens;
 
@@ -32,6 +33,7 @@ pub(crate) fn routes(is_demo: bool) -> Api {
         moderations::routes,
         review::routes,
         fleet::routes,
+        schedules::routes,
         dead::routes,
         actions::routes,
         settings::routes,

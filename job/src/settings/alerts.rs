@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 const SECOND: Duration = Duration::from_secs(1);
 
 /// The alerts that are about one queue.
-pub const QUEUE_ALERTS: [&str; 26] = [
+pub const QUEUE_ALERTS: [&str; 27] = [
     "no_worker",
     "backlog",
     "oldest_job",
@@ -26,6 +26,7 @@ pub const QUEUE_ALERTS: [&str; 26] = [
     "provider_paused",
     "enqueue_failures",
     "review_overdue",
+    "missed_schedule",
     "old_settings",
     "traffic_unusual",
     "degraded",

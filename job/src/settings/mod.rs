@@ -15,6 +15,7 @@ mod queue;
 mod review;
 mod routing;
 mod rules;
+mod schedule;
 mod switches;
 mod tables;
 mod webhook;
@@ -33,6 +34,7 @@ pub use queue::{QueueSettings, RetrySettings};
 pub use review::ReviewSettings;
 pub use routing::{Rollout, Shadow};
 pub use rules::RuleSettings;
+pub use schedule::{Missed, ScheduleSettings};
 pub use switches::{Level, Switches};
 pub use webhook::WebhookSettings;
 
@@ -65,6 +67,8 @@ pub struct Settings {
     pub alerts: alerts::AlertSettings,
     /// The URLs that outcomes may be posted to, by name.
     pub webhooks: BTreeMap<String, WebhookSettings>,
+    /// The jobs that workers enqueue by cron, by name.
+    pub schedules: BTreeMap<String, ScheduleSettings>,
     /// The providers, by name.
     providers: BTreeMap<String, ProviderSettings>,
     /// The queues, by name.
@@ -95,6 +99,7 @@ impl Settings {
             Self { written: text.parse().map_err(invalid)?, ..toml::from_str(text).map_err(invalid)? };
         settings.check(&Vec::from_iter(settings.provider_names()))?;
         settings.alerts.check()?;
+        settings.schedules.iter().try_for_each(|(name, schedule)| schedule.check(name))?;
         settings.webhooks.keys().try_for_each(|name| WebhookSettings::check_name(name))?;
         for webhook in settings.queues.values().flat_map(|queue| &queue.webhook) {
             settings.webhook(webhook)?;

@@ -193,3 +193,16 @@ async fn traffic_far_off_that_of_yesterday_alerts() {
         "400 jobs came in the last hour, against 8000 yesterday"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_missed_schedule_is_told_with_no_worker_and_resolves_when_one_fires_it() {
+    let (backend, inbox) = (Backend::memory(), Inbox::default());
+    let admin = Admin::new(backend.clone()).assuming(QUEUE);
+    let schedule = backstop::Schedule::new("report", "* * * * *", note("due"));
+    admin.add_schedule(schedule, false, &operator()).await.unwrap();
+    let _replica = inbox.watch(&Admin::new(backend.clone()));
+    inbox.hears("missed_schedule", "firing").await;
+    assert!(inbox.of("missed_schedule")[0].message.starts_with("schedule report was due at"));
+    let _worker = start(&backend, shouting(&Calls::default()));
+    inbox.hears("missed_schedule", "firing resolved").await;
+}

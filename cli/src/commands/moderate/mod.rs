@@ -104,11 +104,10 @@ pub async fn run(
         bar: output::progress("moderating", &source),
     };
     let finished = CancellationToken::new();
-    let worker = Worker::with_settings(backend, settings.clone()).pool(pool).drain(if in_memory {
-        Duration::ZERO
-    } else {
-        DRAIN
-    });
+    let worker = Worker::with_settings(backend, settings.clone())
+        .without_schedules()
+        .pool(pool)
+        .drain(if in_memory { Duration::ZERO } else { DRAIN });
     let flow = async {
         let exit = flow.run(rows).await;
         finished.cancel();

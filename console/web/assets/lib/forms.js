@@ -48,6 +48,19 @@ export const submitButton = (text, kind = "") =>
   h("button", { type: "submit", class: `button ${kind}` }, text);
 
 /**
+ * The fields that are filled in.
+ * @param {HTMLFormElement} element
+ */
+export function valuesOf(element) {
+  /** @type {Values} */
+  const values = {};
+  new FormData(element).forEach((value, name) => {
+    if (typeof value === "string" && value) values[name] = value;
+  });
+  return values;
+}
+
+/**
  * @param {string} kind
  * @param {(values: Values) => unknown} submit It gets the fields that are filled in.
  * @param {Child[]} children
@@ -56,12 +69,7 @@ export function form(kind, submit, ...children) {
   const element = h("form", kind, ...children);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    /** @type {Values} */
-    const values = {};
-    new FormData(element).forEach((value, name) => {
-      if (typeof value === "string" && value) values[name] = value;
-    });
-    submit(values);
+    submit(valuesOf(element));
   });
   return element;
 }

@@ -91,4 +91,12 @@
  *   expires: string | null}} Token
  */
 
+/**
+ * @typedef {{name: string, state: "active" | "missed" | "paused" | "new" | "retired",
+ *   origin: "code" | "file" | "operator", offset_s: number, next: string[],
+ *   last: {tick: string, at: string, job: string | null} | null, last_missed: string | null,
+ *   settings: {cron: string, zone?: string, missed: string, queue: string, kind: string, payload: unknown,
+ *     tenant?: string, priority: string}}} Schedule
+ */
+
 export {};

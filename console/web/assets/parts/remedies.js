@@ -98,6 +98,11 @@ export const REMEDIES = {
     page: TO.workers,
     advice: () => "Start one with `backstop worker`. The jobs are safe meanwhile.",
   },
+  missed_schedule: {
+    title: "A schedule has missed a tick",
+    page: ["See schedules", "schedules"],
+    advice: () => "Start a worker that has the schedule. Any worker fires one that an operator added.",
+  },
   enqueue_failures: { title: "Enqueues are failing", isGrave: true, page: TO.doctor },
   spend_capped: { title: "A spending cap is reached", isGrave: true, page: TO.breakers, fix: raiseCap },
   breaker_open: {

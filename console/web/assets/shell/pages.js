@@ -13,6 +13,7 @@ import { overviewPage } from "../pages/overview.js";
 import { queuesPage } from "../pages/queues.js";
 import { recordPage } from "../pages/record.js";
 import { reviewPage } from "../pages/review.js";
+import { schedulesPage } from "../pages/schedules.js";
 import { settingsPage } from "../pages/settings.js";
 import { switchesPage } from "../pages/switches.js";
 import { tokensPage } from "../pages/tokens.js";
@@ -33,6 +34,7 @@ export const PAGES = [
   { path: "dead", title: "Dead letters", render: deadPage, section: "Jobs" },
   REVIEW_DESK,
   { path: "job", title: "Find a job", render: jobPage },
+  { path: "schedules", title: "Schedules", render: schedulesPage },
   { path: "breakers", title: "Breakers", render: breakersPage, section: "Control" },
   { path: "switches", title: "Switches", render: switchesPage },
   { path: "settings", title: "Live settings", render: settingsPage },
