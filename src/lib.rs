@@ -24,10 +24,10 @@ pub use backstop_backend::Backend;
 pub use backstop_job::{
     AnyJob, Assignments, Attempt, BreakerSettings, Cause, DegradeRule, Edit, Error, Event, EventKind,
     Failure, FailureKind, Forced, Header, ImageSettings, Job, JobId, Json, Level, Limit, LocalModelSettings,
-    Mapping, Missed, Outcome, OverLimit, Overrides, Parked, Policy, Priority, ProviderKind, ProviderSettings,
-    QueueSettings, Rate, Report, Result, RetrySettings, ReviewSettings, Rollout, RuleSettings,
-    ScheduleSettings, ServedBy, Settings, Shadow, Shelf, SpendSettings, State, Switches, Time, Timestamp,
-    WebhookSettings, Window,
+    Mapping, Missed, Outcome, OverLimit, Overrides, Parked, Policy, Priority, Progress, ProviderKind,
+    ProviderSettings, QueueSettings, Rate, Report, Result, RetrySettings, ReviewSettings, Rollout,
+    RuleSettings, ScheduleSettings, ServedBy, Settings, Shadow, Shelf, SpendSettings, State, Switches,
+    TenantSettings, Time, Timestamp, WebhookSettings, Window,
 };
 #[cfg(feature = "moderation")]
 pub use backstop_moderation as moderation;

@@ -23,7 +23,7 @@ struct Arguments {
     /// The settings file [default: backstop.toml, if present]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The queue [default: moderation; every queue for worker, status, dead and review]
+    /// The queue [default: moderation; every queue for worker, status, dead, review, waiting and cancel]
     #[arg(long, global = true, value_name = "NAME")]
     queue: Option<String>,
     /// How standard error is written: text or json [default: BACKSTOP_LOG_FORMAT, or text]

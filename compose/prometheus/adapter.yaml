@@ -6,5 +6,7 @@ externalRules:
     resources:
       overrides:
         namespace: { resource: namespace }
-    # A webhook's queue lags when its receiver is down, which more workers would not mend.
-    metricsQuery: max(<<.Series>>{<<.LabelMatchers>>, queue!~"webhooks[.].*"})
+    # A webhook's queue lags when its receiver is down, and a paused queue lags too. More workers would mend neither.
+    metricsQuery: >-
+      max(<<.Series>>{<<.LabelMatchers>>, queue!~"webhooks[.].*"}
+      unless on (namespace, queue) backstop_queue_paused == 1)

@@ -71,7 +71,7 @@ test("every page loads on a phone, with hostile text as text and no sideways ove
   const page = await openTab(t, browser, fleet.link, { own: PHONE });
   await press(page, "Menu");
   const menu = await page.locator("aside nav a").evaluateAll((links) => links.map((link) => link.hash));
-  assert.equal(menu.length, 16);
+  assert.equal(menu.length, 17);
   const withHostileText = ["#/dead", "#/review", `#/job?job=${deadJob}`];
   for (const hash of [...menu, "#/record?of=decisions", `#/job?job=${deadJob}`]) {
     await page.goto(new URL(hash, fleet.link).href);

@@ -49,6 +49,9 @@ def dead_letter():
 
 
 def review_item():
+    # An earlier call may have paused the queue.
+    if call("GET", "/v1/queues/moderation/switches")["paused"]:
+        call("POST", "/v1/queues/moderation/resume")
     appeal = {"payload": {"text": "in review"}, "appeal": "a mistake"}
     job = call("POST", "/v1/queues/moderation/jobs", json=appeal)["job"]
     eventually(lambda: call("GET", f"/v1/jobs/{job}")["state"] == "review", seconds=20)

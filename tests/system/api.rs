@@ -206,6 +206,65 @@ async fn a_tenants_token_reaches_no_other_tenants_jobs_or_webhooks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn jobs_are_delayed_expire_report_progress_and_are_cancelled_only_within_their_tenant() {
+    let backend = Backend::memory();
+    let server = Server::start(&backend, "").await;
+    let (a, b, operator) = (
+        &server.token("a", TokenRole::Producer, Some("a")).await,
+        &server.token("b", TokenRole::Producer, Some("b")).await,
+        &server.token("o", TokenRole::Operator, None).await,
+    );
+    let (soon, past) = (Time(server.admin.now() + secs(7200)), "2020-01-01T00:00:00Z");
+    let jobs = json!([
+        { "kind": "note", "payload": "", "key": "timed", "run_at": soon, "expire_after_s": 0.5 },
+        { "kind": "note", "payload": "", "key": "delayed", "delay_s": 3600 },
+        { "kind": "note", "payload": "", "key": "stale", "expire_after_s": 0.001 },
+        { "kind": "note", "payload": "", "key": "long" },
+        { "kind": "note", "payload": "", "delay_s": 1, "run_at": soon },
+        { "kind": "note", "payload": "", "run_at": soon, "deadline": past },
+    ]);
+    let (_, fates) = server.call(a, "POST /v1/queues/notes/batches", json!({ "jobs": jobs })).await;
+    assert_eq!([&fates["refused"], &fates["jobs"][4]["error"]["status"]], [2, 422], "{fates}");
+    sleep(millis(20)).await;
+    let long = async |task: Task<Note>| {
+        task.progress(0.25, "page 1");
+        std::future::pending().await
+    };
+    let _worker = start(&backend, Pool::new(QUEUE).handle(long));
+    let outcome = async |key: &str| {
+        server.call(a, &format!("GET /v1/queues/notes/outcome?key={key}"), Value::Null).await.1
+    };
+    eventually("it reports", || async {
+        outcome("long").await["progress"] == json!({ "done": 0.25, "note": "page 1" })
+    })
+    .await;
+    eventually("it expires", || async { outcome("stale").await["cause"] == "expired" }).await;
+    let waiting =
+        async || server.call(operator, "GET /v1/queues/notes/waiting?tenant=a", Value::Null).await.1;
+    eventually("two wait", || async { waiting().await["total"] == 2 }).await;
+    let items = &waiting().await["items"];
+    assert_eq!((&items[0]["key"], &items[1]["since"]), (&json!("delayed"), &json!(soon)));
+
+    let (by_id, by_key) = (
+        &format!("POST /v1/jobs/{}/cancel", fates["jobs"][3]["job"].as_str().unwrap()),
+        "POST /v1/queues/notes/jobs/cancel",
+    );
+    for (line, body, status) in [
+        (by_id.as_str(), json!({}), 404),
+        (by_key, json!({ "key": "long" }), 404),
+        (by_key, json!({ "key": "long", "tenant": "a" }), 403),
+    ] {
+        assert_eq!(server.call(b, line, body).await.0, status);
+    }
+    assert_eq!(outcome("long").await["state"], "running");
+    assert_eq!(server.call(a, by_id, Value::Null).await.1["state"], "cancelled");
+    assert_eq!(server.call(a, by_key, json!({ "key": "delayed" })).await.1["state"], "cancelled");
+    assert_eq!(server.call(a, by_key, json!({ "key": "stale" })).await.1["state"], "dead");
+    assert_eq!(server.call(operator, "POST /v1/queues/notes/purge", Value::Null).await.1["cancelled"], 1);
+    assert_eq!(outcome("timed").await["state"], "cancelled");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn tokens_outlast_a_wipe_and_enqueueing_outlasts_redis_but_not_rabbitmq() {
     let servers = Servers::start();
     let (rabbitmq, redis) = (Proxy::to(servers.amqp_port).await, Proxy::to(servers.redis_port).await);

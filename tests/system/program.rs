@@ -141,6 +141,54 @@ async fn moderate_on_servers_takes_up_what_an_outage_left() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn rows_are_delayed_cancelled_purged_and_expired_around_a_pause() {
+    let site = Site::new("alerts.oldest_job = '0s'\nswitches.human = false").await;
+    let (_worker, exit) = (site.worker(), async |arguments: &str| {
+        let output =
+            within_limit(site.command(arguments).stdin(std::process::Stdio::null()).output()).await.unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    });
+    site.write("later.txt", "later");
+    site.run("enqueue later.txt --delay 30days --priority low").await;
+    eventually("it waits", || async { site.json("waiting").await.len() == 1 }).await;
+    assert_eq!(site.json("results later.txt --wait 100ms").await[0]["cause"], "delayed");
+    site.run("pause moderation").await;
+    site.write("rows.csv", "text,tenant\nkept,a\ncancelled,a\npurged,b");
+    site.write("stale.txt", "stale");
+    site.run("enqueue rows.csv").await;
+    site.run("enqueue stale.txt --expire-after 1ms").await;
+    let status = site.run("status").await;
+    assert!(status.contains("moderation (paused)") && status.contains("; the queue is paused"), "{status}");
+    site.write("one.txt", "held");
+    assert!(exit("moderate one.txt").await.1.contains("the queue is paused"));
+
+    let rows = site.json("results rows.csv").await;
+    let cancel = |row: usize| format!("cancel {} --tenant a", rows[row]["key"].as_str().unwrap());
+    assert_eq!(site.json(&cancel(1)).await[0]["state"], "cancelled");
+    for (arguments, cause) in [
+        ("purge", "say --yes"),
+        ("pause moderatoin", "did you mean"),
+        ("cancel nothing", "nothing"),
+        ("enqueue stale.txt --at 2h", "with its zone"),
+    ] {
+        let (code, said) = exit(arguments).await;
+        assert!(code == 2 && said.contains(cause), "{arguments}: {said}");
+    }
+    assert_eq!(site.json("purge --tenant b --yes").await[0]["cancelled"], 1);
+    site.run("resume").await;
+    // A wait that any of these rows held up would outlast the test.
+    let outcomes = site.json("results rows.csv --wait 1h --final").await;
+    assert_eq!(
+        Vec::from_iter(outcomes.iter().map(|outcome| &outcome["state"])),
+        ["done", "cancelled", "cancelled"]
+    );
+    assert_eq!(site.json("results stale.txt --wait 1h --final").await[0]["cause"], "expired");
+    assert_eq!(exit(&cancel(0)).await.0, 1);
+    assert_eq!(site.json("purge --yes").await[0]["cancelled"], 1);
+    assert_eq!(site.json("results later.txt --wait 1h").await[0]["state"], "cancelled");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn amqps_and_rediss_work_with_a_trusted_certificate_only() {
     let mut site = Site::new("").await;
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();

@@ -16,14 +16,15 @@ pub(super) fn forecast(queue: &mut QueueStatus, pools: &[Presence], trend: Trend
     let busy: f64 = pools.iter().map(|pool| pool.effort.busy).sum();
     let done: f64 = pools.iter().map(|pool| pool.effort.done_per_s).sum();
     // More workers are no help then, and the speed of these says nothing of a healthy one's.
-    let is_held_up = !pools.is_empty()
-        && pools.iter().all(|pool| {
-            pool.braking
-                || pool
-                    .providers
-                    .first()
-                    .is_some_and(|own| own.breaker != BreakerState::Closed || own.paused_s > 0.0)
-        });
+    let is_held_up = queue.paused
+        || !pools.is_empty()
+            && pools.iter().all(|pool| {
+                pool.braking
+                    || pool
+                        .providers
+                        .first()
+                        .is_some_and(|own| own.breaker != BreakerState::Closed || own.paused_s > 0.0)
+            });
     let measured = (busy >= TELLING && !is_held_up).then(|| done / busy);
     let worker_per_s = measured.or(trend.worker_per_s).filter(|rate| *rate > 0.0);
 
@@ -32,7 +33,7 @@ pub(super) fn forecast(queue: &mut QueueStatus, pools: &[Presence], trend: Trend
     let shrinking = finishing - trend.arrived_per_s;
     queue.drain_s = match queue.backlog {
         0 => Some(0.0),
-        _ => (shrinking > 0.0).then(|| (backlog / shrinking).ceil()),
+        _ => (shrinking > 0.0 && !queue.paused).then(|| (backlog / shrinking).ceil()),
     };
     let needed = match worker_per_s {
         _ if is_held_up => None,
@@ -46,6 +47,7 @@ pub(super) fn forecast(queue: &mut QueueStatus, pools: &[Presence], trend: Trend
 /// The end of a message about lag.
 pub(super) fn outlook(queue: &QueueStatus) -> String {
     let drain = match queue.drain_s {
+        _ if queue.paused => "; the queue is paused".into(),
         _ if queue.workers == 0 => String::new(),
         Some(seconds) => format!("; it drains in about {}", humantime::format_duration(rounded(seconds))),
         None => "; it is not draining".into(),
@@ -74,6 +76,12 @@ fn the_forecast_counts_arrivals_spare_room_and_a_provider_that_is_down() {
     assert_eq!(of(0, &[pool(20.0, 0.2), pool(20.0, 0.2)], 40.0, None), (Some(0.0), Some(1)));
     assert_eq!(of(6000, &[], 150.0, None), (None, None));
     assert_eq!(of(6000, &[], 150.0, Some(100.0)), (None, Some(2)));
+    let mut paused = QueueStatus { backlog: 6000, workers: 2, paused: true, ..Default::default() };
+    forecast(&mut paused, &two, Trend::default());
+    assert_eq!(
+        (paused.drain_s, paused.workers_needed, &*outlook(&paused)),
+        (None, None, "; the queue is paused")
+    );
     let open = ProviderReport { breaker: BreakerState::Open, ..Default::default() };
     let stopped = Presence { providers: vec![open], ..pool(0.1, 1.0) };
     assert_eq!(of(6000, &[stopped], 150.0, Some(100.0)), (None, None));

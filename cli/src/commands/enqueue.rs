@@ -1,4 +1,4 @@
-use super::word;
+use super::{moment, word};
 use crate::{
     Exit,
     deployment::Deployment,
@@ -6,9 +6,10 @@ use crate::{
     output::{self, count},
 };
 use anyhow::{Context, Result};
-use backstop_job::{Job, Priority};
+use backstop_job::{Job, Priority, Timestamp};
 use backstop_producer::Enqueue;
 use futures::{StreamExt, stream};
+use std::time::Duration;
 
 const CHUNK: usize = 1000;
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -26,9 +27,21 @@ pub struct JobOptions {
     /// Also run again those that are waiting, in review or only provisionally answered
     #[arg(long)]
     again: bool,
-    /// Review goes by priority: high, normal or low. Low is also set aside while the queue sheds work
+    /// high, normal or low: the order in which they run and are reviewed. Low is also set aside while the queue sheds work
     #[arg(long, value_parser = word::<Priority>, default_value = "normal")]
     priority: Priority,
+    /// Start them no sooner than this long from now, such as 90s or 2days
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "at")]
+    delay: Option<Duration>,
+    /// Start them no sooner than this time, such as 2027-01-02T15:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    at: Option<Timestamp>,
+    /// Start none after this time: each then goes to the fallback levels, or dies as expired
+    #[arg(long, value_name = "TIME", value_parser = moment, conflicts_with = "expire_after")]
+    deadline: Option<Timestamp>,
+    /// The same, this long after they are due
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    expire_after: Option<Duration>,
     /// Send them to review for this reason, whatever their verdicts
     #[arg(long, value_name = "REASON", conflicts_with = "again")]
     appeal: Option<String>,
@@ -52,6 +65,10 @@ impl JobOptions {
 
     pub fn of<J: Job>(&self, job: Enqueue<J>) -> Enqueue<J> {
         let job = self.appeal.iter().fold(job.priority(self.priority), Enqueue::appeal);
+        let job = self.delay.into_iter().fold(job, Enqueue::delay);
+        let job = self.at.into_iter().fold(job, Enqueue::run_at);
+        let job = self.deadline.into_iter().fold(job, Enqueue::deadline);
+        let job = self.expire_after.into_iter().fold(job, Enqueue::expire_after);
         let job = self.webhook.iter().fold(job, |job, name| job.webhook(name));
         let job = self.results.iter().fold(job, |job, name| job.results(name));
         let job = if self.rerun { job.rerun() } else { job };

@@ -1,9 +1,10 @@
 use crate::{
     Exit,
     deployment::Deployment,
-    output::{print, print_json, print_table, printable},
+    output::{percent, print, print_json, print_table, printable},
 };
 use backstop_admin::{Moment, Timeline};
+use backstop_job::Progress;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,6 +30,10 @@ pub async fn run(
     }
     let Timeline { outcome: report, events, .. } = timeline;
     let result = report.outcome.result.map(|result| format!(": {result}")).unwrap_or_default();
+    let progress = report.outcome.progress.map(|Progress { done, note }| {
+        format!(": {} done{}{note}", percent(done), if note.is_empty() { "" } else { ", " })
+    });
+    let result = progress.unwrap_or(result);
     let headline = format!("job {} on {} is {}{result}", report.job, report.queue, report.outcome.state);
     print(format!("{}\n\n", printable(&headline)).as_bytes())?;
     let row = |Moment { at, what, detail }| [at.map_or("-".into(), |at| at.to_string()), what, detail];

@@ -6,6 +6,7 @@ mod bench;
 mod change;
 mod completions;
 mod config;
+mod control;
 mod dead;
 mod demo;
 mod doctor;
@@ -65,6 +66,8 @@ pub enum Command {
     Review(review::Arguments),
     /// Show where one job stands, and how it got there
     Job(job::Arguments),
+    #[command(flatten)]
+    Control(control::Command),
     /// Remove a person's content from every place that it is kept
     Erase(erase::Arguments),
     /// List what operators have done, or stop a long action
@@ -107,6 +110,12 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
     Ok(Timestamp(time.as_millisecond().max(0) as u64))
 }
 
+/// Reads a time with its zone. How far off it is has a flag of its own, which needs no host's clock.
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let time = serde_json::from_value::<backstop_job::Time>(text.into());
+    time.map(Timestamp::from).map_err(|_| "give a time with its zone, such as 2027-01-02T15:00:00Z")
+}
+
 impl Command {
     /// Whether it runs until it is stopped, and so keeps a log.
     pub fn is_service(&self) -> bool {
@@ -133,6 +142,7 @@ impl Command {
             Self::Completions(arguments) => completions::run(arguments, deployment).await,
             Self::Status(arguments) => status::run(arguments, deployment).await,
             Self::Job(arguments) => job::run(arguments, deployment).await,
+            Self::Control(command) => control::run(command, deployment).await,
             Self::Erase(arguments) => erase::run(arguments, deployment).await,
             Self::Actions(arguments) => actions::run(arguments, deployment).await,
             Self::Token(command) => token::run(command, deployment).await,

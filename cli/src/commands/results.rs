@@ -43,7 +43,9 @@ pub async fn run(
     let mut rows = source.open(None)?.in_background();
     let (deadline, in_flight) = (deadline(wait), source.at_once(ROWS_IN_FLIGHT));
     // Also brings back the records of parked jobs after a wipe.
-    admin.status_of(&queues).await?;
+    if admin.status_of(&queues).await?.queues[0].paused {
+        note(&format!("{} is paused, so no row starts until `backstop resume`", queues[0]));
+    }
 
     let is_idle = Cell::new(false);
     let outcomes = stream::poll_fn(|context| rows.poll_recv(context)).map(async |row| {
@@ -99,7 +101,8 @@ async fn outcome(
     };
     loop {
         let outcome = outcome_by(&ticket, deadline, is_settled).await?;
-        let awaits_primary = outcome.provisional || outcome.cause == Some(Cause::Outage);
+        let awaits_primary =
+            (outcome.provisional && !outcome.is_final()) || outcome.cause == Some(Cause::Outage);
         if !(is_final && awaits_primary && Some(Instant::now()) < deadline) {
             return Ok(outcome);
         }

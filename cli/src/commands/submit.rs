@@ -79,7 +79,7 @@ pub async fn run(
     }
     note(&format!("{} enqueued on {queue}", count(confirmed, "job")));
     let deadline = deadline(wait);
-    let is_settled = |state| matches!(state, State::Done | State::Dead | State::Review);
+    let is_settled = |state: State| state.has_ended() || state == State::Review;
     for chunk in tickets.chunks(CHUNK) {
         let outcomes = chunk.iter().map(|(_, ticket)| outcome_by(ticket, deadline, is_settled));
         for ((line, _), outcome) in chunk.iter().zip(futures::future::try_join_all(outcomes).await?) {

@@ -1,4 +1,4 @@
-//! Dead letters and review items.
+//! Dead letters, review items and waiting jobs.
 
 use super::{TABLE_ROWS, note, print, print_json, print_table, printable};
 use anyhow::Result;
@@ -25,7 +25,15 @@ pub async fn list_items(
             rows.drain(..),
         ),
         _ => print_table(
-            ["JOB", "ID", "QUEUE", "SINCE", "CAUSE", "REASON", "PAYLOAD"],
+            [
+                "JOB",
+                "ID",
+                "QUEUE",
+                if shelf == Shelf::Waiting { "DUE" } else { "SINCE" },
+                "CAUSE",
+                "REASON",
+                "PAYLOAD",
+            ],
             rows.drain(..).map(|[job, id, queue, since, cause, reason, .., payload]| {
                 [job, id, queue, since, cause, reason, payload]
             }),
@@ -52,6 +60,7 @@ pub async fn list_items(
         note(match shelf {
             _ if *filter != Filter::default() => "nothing matches",
             Shelf::Dead => "no dead letters",
+            Shelf::Waiting => "no job is waiting",
             _ => "nothing is in review",
         });
     }

@@ -16,7 +16,7 @@ pub fn print_status(Status { queues, workers, providers, settings, alerts }: Sta
         let [backlog, in_hand, waiting, rechecks, review, dead, workers] =
             counts.map(|count| count.to_string());
         [
-            queue.name.clone(),
+            format!("{}{}", queue.name, if queue.paused { " (paused)" } else { "" }),
             backlog,
             format!("{:.1}s", queue.oldest_s),
             queue.drain_s.filter(|_| queue.backlog > 0).map_or("-".into(), |seconds| format!("{seconds}s")),

@@ -1,5 +1,6 @@
 //! Enqueueing.
 
+use super::timing::{Seconds, Timing};
 use crate::{
     access::Access,
     input::Body,
@@ -8,7 +9,7 @@ use crate::{
     route::{Api, Call},
 };
 use axum::http::StatusCode;
-use backstop_job::{AnyJob, Error, Job, JobId, Priority, ProviderKind, WebhookSettings};
+use backstop_job::{AnyJob, Error, Job, JobId, Priority, ProviderKind, Time, WebhookSettings};
 use backstop_moderation::{Moderate, is_moderation_queue};
 use backstop_producer::{Enqueue, Ticket};
 use schemars::JsonSchema;
@@ -70,8 +71,16 @@ struct NewJob {
     subject: Option<Name>,
     /// Your own metadata, up to 8 KiB, which comes back in the outcome.
     meta: Option<Value>,
-    /// Orders review, and says whether it is set aside first.
+    /// The order in which it runs and is reviewed. Low is also set aside first.
     priority: Option<Priority>,
+    /// It starts no sooner than this long from now.
+    delay_s: Option<Seconds>,
+    /// Or no sooner than this time.
+    run_at: Option<Time>,
+    /// It does not start after this time, but goes to the fallback levels or dies as expired.
+    deadline: Option<Time>,
+    /// The same, this long after it is due.
+    expire_after_s: Option<Seconds>,
     /// The configured webhook that gets its outcomes.
     webhook: Option<String>,
     /// The results queue that gets its outcomes.
@@ -238,6 +247,7 @@ fn prepare(
     job = new.meta.into_iter().fold(job, Enqueue::meta);
     job = new.webhook.iter().fold(job, |job, name| job.webhook(name));
     job = new.results.iter().fold(job, |job, name| job.results(name));
+    job = Timing { start: (new.delay_s, new.run_at), end: (new.expire_after_s, new.deadline) }.of(job)?;
     Ok(if new.rerun { job.rerun() } else { job })
 }
 

@@ -1,6 +1,7 @@
 //! The routes. Each file declares its own, and then has their handlers.
 
 mod actions;
+mod control;
 mod dead;
 mod demo;
 mod fleet;
@@ -11,6 +12,7 @@ mod outcomes;
 mod review;
 mod schedules;
 mod settings;
+mod timing;
 mod tokens;
 
 pub(crate) use demo::Demo;
@@ -30,6 +32,7 @@ pub(crate) fn routes(is_demo: bool) -> Api {
     let sections = [
         jobs::routes,
         outcomes::routes,
+        control::routes,
         moderations::routes,
         review::routes,
         fleet::routes,

@@ -185,10 +185,12 @@ async fn answer(ticket: &Ticket<Moderate>, takes_guess: bool) -> Result<Outcome<
         outcome = ticket.wait_final().await?;
     }
     let status = match outcome.cause {
-        _ if outcome.result.is_some() => return Ok(outcome),
+        _ if outcome.result.is_some() && (takes_guess || !outcome.provisional) => return Ok(outcome),
         Some(Cause::Invalid) => StatusCode::UNPROCESSABLE_ENTITY,
         Some(Cause::Rejected) => StatusCode::TOO_MANY_REQUESTS,
-        Some(Cause::Outage | Cause::Exhausted | Cause::Crashed) => StatusCode::SERVICE_UNAVAILABLE,
+        Some(Cause::Outage | Cause::Exhausted | Cause::Crashed | Cause::Expired) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
         _ => StatusCode::CONFLICT,
     };
     let (id, reason) = (ticket.id(), outcome.reason.unwrap_or_default());

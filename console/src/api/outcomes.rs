@@ -55,11 +55,16 @@ struct ByKey {
 }
 
 async fn by_id(call: Call, ById { job, wait }: ById, _: ()) -> Result<Reply<Report<Json>>> {
+    report(&call, find(&call, job).await?, wait).await
+}
+
+/// The job with this id, on any queue. A tenant's token finds no other's.
+pub(super) async fn find(call: &Call, job: JobId) -> Result<Lookup> {
     let (queues, tenant) = (call.directory.queues.read().clone(), call.token.tenant.as_deref());
     let found =
         try_join_all(Vec::from_iter(queues.iter().map(|queue| call.producer.find(queue, tenant, job))))
             .await?;
-    report(&call, found.into_iter().flatten().next().ok_or_else(unknown)?, wait).await
+    found.into_iter().flatten().next().ok_or_else(unknown)
 }
 
 async fn by_key(call: Call, ByKey { queue, key, tenant, wait }: ByKey, _: ()) -> Result<Reply<Report<Json>>> {
@@ -68,7 +73,7 @@ async fn by_key(call: Call, ByKey { queue, key, tenant, wait }: ByKey, _: ()) ->
 
 async fn report(call: &Call, lookup: Lookup, wait: Wait) -> Result<Reply<Report<Json>>> {
     let is_enough =
-        |outcome: &Outcome<Json>| outcome.state.has_ended() && !(wait.r#final && outcome.provisional);
+        |outcome: &Outcome<Json>| if wait.r#final { outcome.is_final() } else { outcome.state.has_ended() };
     let report = lookup.report().await?.ok_or_else(unknown)?;
     if wait.wait_s == 0 || is_enough(&report.outcome) {
         return Ok(Reply(report));
@@ -80,7 +85,7 @@ async fn report(call: &Call, lookup: Lookup, wait: Wait) -> Result<Reply<Report<
     }))
 }
 
-fn unknown() -> Problem {
+pub(super) fn unknown() -> Problem {
     Problem::not_found(
         "no such job is remembered. One that was enqueued while Redis was away shows, by its key, once it runs",
     )

@@ -29,6 +29,7 @@ fn write_queue(scrape: &mut Scrape, queue: &QueueStatus) {
         ("backstop_backlog_jobs", "Jobs that no worker has taken.", Some(queue.backlog as f64)),
         ("backstop_oldest_job_seconds", "The age of the oldest job in the backlog.", Some(queue.oldest_s)),
         ("backstop_drain_seconds", "The time until the backlog is gone.", queue.drain_s),
+        ("backstop_queue_paused", "Whether an operator has paused it.", Some(f64::from(queue.paused))),
         ("backstop_workers", "Live workers.", Some(queue.workers as f64)),
         (
             "backstop_workers_needed",

@@ -170,8 +170,16 @@ impl Flow {
         let is_stalled = last_work.elapsed() > self.patience.limit.max(STALL);
         let reason = match self.admin.status_of(std::slice::from_ref(&self.queue)).await {
             Ok(status) if status.workers.iter().any(|pool| pool.braking) => "most rows die",
-            Ok(status) if status.queues[0].has_work() => {
+            Ok(status) if status.queues[0].paused => "the queue is paused",
+            Ok(status) if status.queues[0].backlog + status.queues[0].in_hand > 0 => {
                 *last_work = Instant::now();
+                return Ok(());
+            }
+            // Others' jobs may wait for months, and no row of its own is waited for that long.
+            Ok(status)
+                if status.queues[0].has_work()
+                    && last_work.elapsed() < self.patience.longest_wait() + STALL =>
+            {
                 return Ok(());
             }
             Ok(_) if is_stalled => "the servers have no record of some rows",

@@ -22,7 +22,7 @@ impl Patience {
     }
 
     /// A job outwaits its patience by up to a sixth for a call that is nearly due.
-    fn longest_wait(&self) -> Duration {
+    pub fn longest_wait(&self) -> Duration {
         self.limit.saturating_add(self.limit / 6).saturating_add(GRACE)
     }
 

@@ -63,10 +63,10 @@ export const footer = (...buttons) => h("footer", "row", ...buttons);
 
 /**
  * Asks before an action. If the action fails, the dialog stays, with the reason and all that was typed.
- * @param {{title: string, text?: Child, fields?: Child, confirm: string, isDanger?: boolean, kind?: string,
- *   run: (values: Values) => Promise<string | void>}} question `run` gives the message for success, if any.
+ * @param {{title: string, text?: Child, fields?: Child, confirm: string, dismiss?: string, isDanger?: boolean,
+ *   kind?: string, run: (values: Values) => Promise<string | void>}} question `run` gives the message for success, if any.
  */
-export function ask({ title, text, fields, confirm, isDanger, kind, run }) {
+export function ask({ title, text, fields, confirm, dismiss = "Cancel", isDanger, kind, run }) {
   /** @param {{close: () => void, signal: AbortSignal}} dialog */
   function body({ close, signal }) {
     const failure = h("div", "slot");
@@ -86,7 +86,7 @@ export function ask({ title, text, fields, confirm, isDanger, kind, run }) {
       confirmButton.ariaDisabled = null;
       refresh();
     }
-    const buttons = footer(button("Cancel", close), confirmButton);
+    const buttons = footer(button(dismiss, close), confirmButton);
     return form("stack", submit, text && h("p", {}, text), fields, failure, buttons);
   }
   openDialog(title, body, kind);

@@ -13,7 +13,7 @@
  * @typedef {{name: string, backlog: number, oldest_s: number, in_hand: number, waiting: number,
  *   review: number, rechecks: number, dead: number, workers: number, level: string, sheds: boolean,
  *   degraded_by: string[], proposed: string[], rollout: Rollout | null, shadow: Shadow | null,
- *   drain_s: number | null, workers_needed: number | null}} Queue
+ *   drain_s: number | null, workers_needed: number | null, paused: boolean}} Queue
  * @typedef {{provider: string, share: number, rolled_back: boolean, failing: number | null,
  *   old_failing: number | null}} Rollout
  * @typedef {{provider: string, compared: number, agreement: number | null, failed: number}} Shadow
@@ -52,7 +52,7 @@
  *   state: string, total: number, done: number, error: string | null}} Action
  * @typedef {{job: string, queue: string, tenant: string | null, key: string, state: string,
  *   served_by: string | null, provider?: string, provisional: boolean, revision: number, result: unknown,
- *   cause?: string, reason?: string, meta?: unknown}} Outcome
+ *   cause?: string, reason?: string, progress?: {done: number, note: string}, meta?: unknown}} Outcome
  * @typedef {{outcome: Outcome, item: Item | null,
  *   events: {at: string | null, what: string, detail: string}[]}} Timeline
  */

@@ -3,14 +3,24 @@
 /** @import {Outcome, Timeline, Visit} from "../lib/types.js" */
 import { Problem, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { label, localTime } from "../lib/format.js";
+import { label, localTime, percent } from "../lib/format.js";
 import { filterBar, input, queueSelect, submitButton } from "../lib/forms.js";
 import { showJson } from "../lib/json.js";
 import { live } from "../lib/live.js";
 import { filtersOf } from "../lib/route.js";
-import { badge, block, card, empty, facts, heading, hint, row, userText } from "../lib/widgets.js";
+import { badge, bar, block, card, empty, facts, heading, hint, row, userText } from "../lib/widgets.js";
 import { stateBadge } from "../parts/badges.js";
+import { cancelButton } from "../parts/control.js";
 import { deadButtons, payloadView } from "../parts/item.js";
+
+const CANCELLABLE = ["queued", "running", "waiting", "review"];
+
+/** @param {Outcome} outcome */
+const progressOf = ({ progress }) =>
+  progress && [
+    h("div", "row progress", bar("Progress", progress.done, 1), percent(progress.done)),
+    userText(progress.note),
+  ];
 
 /** @param {Outcome} outcome */
 const outcomeFacts = (outcome) =>
@@ -19,6 +29,7 @@ const outcomeFacts = (outcome) =>
     ["Key", userText(outcome.key, 1024)],
     ["Queue", outcome.queue],
     ["Tenant", userText(outcome.tenant)],
+    ["Progress", progressOf(outcome)],
     ["Served by", outcome.served_by && label(outcome.served_by)],
     ["Provider", outcome.provider],
     ["Revision", outcome.served_by && outcome.revision],
@@ -45,7 +56,10 @@ function render(timeline) {
       h("p", {}, userText(detail, 1000)),
     ),
   );
-  const actions = item && outcome.state === "dead" && row(deadButtons(item).reverse());
+  const actions = [
+    item && outcome.state === "dead" && row(deadButtons(item).reverse()),
+    CANCELLABLE.includes(outcome.state) && row(cancelButton(outcome)),
+  ];
   const provisional = outcome.provisional && badge("warn", "Provisional");
   return h(
     "div",

@@ -6,9 +6,10 @@ import { count, duration, percent } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { href } from "../lib/route.js";
 import { table } from "../lib/table.js";
-import { badge, button, card, empty, heading, link } from "../lib/widgets.js";
+import { badge, button, card, empty, heading, link, row } from "../lib/widgets.js";
 import { drainTime, serviceBadges } from "../parts/badges.js";
 import { resumeRollout } from "../parts/changes.js";
+import { queueButtons } from "../parts/control.js";
 
 /** @param {Queue} queue */
 function workers({ workers: running, workers_needed: needed, backlog }) {
@@ -30,10 +31,11 @@ const queueTable = (queues) =>
       ["Workers", workers, "number"],
       ["Workers needed", (q) => count(q.workers_needed), "number"],
       ["In hand", (q) => count(q.in_hand), "number"],
-      ["Waiting", (q) => count(q.waiting), "number"],
+      ["Waiting", (q) => link(count(q.waiting), href("waiting", { queue: q.name })), "number"],
       ["Re-checks", (q) => count(q.rechecks), "number"],
       ["Review", (q) => link(count(q.review), href("review", { queue: q.name })), "number"],
       ["Dead", (q) => link(count(q.dead), href("dead", { queue: q.name })), "number"],
+      ["Actions", (q) => row(queueButtons(q)), "actions"],
     ],
     empty("There is no queue yet", "One appears when the settings name it, or a job is enqueued."),
   );
@@ -70,7 +72,7 @@ export function queuesPage({ signal }) {
   return [
     heading(
       "Queues",
-      "The backlog is what no worker has taken. Waiting jobs are parked until their next attempt.",
+      "The backlog is what no worker has taken. Waiting jobs are parked until their time or their next attempt.",
     ),
     live(signal, () => get("status"), render),
   ];

@@ -34,9 +34,10 @@ const TONES = {
 export const stateBadge = (state) => badge(TONES[state] ?? "plain", label(state));
 
 /** @param {Queue} queue */
-export const serviceBadges = ({ level, sheds, degraded_by }) => [
+export const serviceBadges = ({ level, sheds, degraded_by, paused }) => [
+  paused && badge("warn", "Paused"),
   level === "primary"
-    ? !sheds && badge("good", "Full service")
+    ? !sheds && !paused && badge("good", "Full service")
     : badge("warn", `From ${label(level).toLowerCase()}`),
   sheds && badge("warn", "Shedding"),
   ...degraded_by.map((rule) => badge("warn", `Rule ${rule}`)),

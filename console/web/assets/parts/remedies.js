@@ -6,6 +6,7 @@ import { count, duration, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { button, link } from "../lib/widgets.js";
 import { confirmRule, resumeRollout, setBreaker, setSetting, setSwitches, settingName } from "./changes.js";
+import { resumeQueue } from "./control.js";
 import { askAboutDead } from "./dead-actions.js";
 
 /**
@@ -24,13 +25,15 @@ const linkTo = ([text, path], queue) => link(text, href(path, { queue }), "butto
 /** @param {Scene} scene */
 function capacity({ queue }) {
   if (!queue) return undefined;
+  if (queue.paused) return "More workers would not help.";
   const drain = queue.drain_s === null ? "It is not draining." : `It drains in ${duration(queue.drain_s)}.`;
   if (queue.workers_needed === null) return drain;
   return `${drain} ${plural(queue.workers_needed, "worker")} would keep up; it has ${count(queue.workers)}.`;
 }
 
 /** @param {Scene} scene */
-function shed({ name, queue }) {
+function relieve({ name, queue }) {
+  if (queue?.paused) return fix("Resume the queue", () => resumeQueue(name));
   const text = "Low-priority jobs are set aside until you switch this off.";
   const action = () => setSwitches(name, { shed: true }, "Shed low priority", text);
   return queue && !queue.sheds && queue.workers > 0 && fix("Shed low priority", action);
@@ -129,8 +132,8 @@ export const REMEDIES = {
     page: TO.workers,
     fix: ({ name }) => fix("Set concurrency", () => setSetting(settingName("queues", name, "concurrency"))),
   },
-  backlog: { title: "The backlog is large", isGrave: true, page: TO.queues, advice: capacity, fix: shed },
-  oldest_job: { title: "Jobs wait too long", isGrave: true, page: TO.queues, advice: capacity, fix: shed },
+  backlog: { title: "The backlog is large", isGrave: true, page: TO.queues, advice: capacity, fix: relieve },
+  oldest_job: { title: "Jobs wait too long", isGrave: true, page: TO.queues, advice: capacity, fix: relieve },
   degrade_proposed: {
     title: "A degrade rule waits for you",
     page: TO.switches,

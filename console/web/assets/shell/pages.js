@@ -17,6 +17,7 @@ import { schedulesPage } from "../pages/schedules.js";
 import { settingsPage } from "../pages/settings.js";
 import { switchesPage } from "../pages/switches.js";
 import { tokensPage } from "../pages/tokens.js";
+import { waitingPage } from "../pages/waiting.js";
 import { workersPage } from "../pages/workers.js";
 
 /** @typedef {{path: string, title: string, render: (visit: Visit) => Child, section?: string}} Page */
@@ -33,6 +34,7 @@ export const PAGES = [
   { path: "doctor", title: "Doctor", render: doctorPage },
   { path: "dead", title: "Dead letters", render: deadPage, section: "Jobs" },
   REVIEW_DESK,
+  { path: "waiting", title: "Waiting jobs", render: waitingPage },
   { path: "job", title: "Find a job", render: jobPage },
   { path: "schedules", title: "Schedules", render: schedulesPage },
   { path: "breakers", title: "Breakers", render: breakersPage, section: "Control" },
