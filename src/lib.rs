@@ -12,6 +12,22 @@ struct ObservabilityManual;
 #[doc = include_str!("../docs/schedules.md")]
 struct SchedulesManual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/control.md")]
+struct ControlManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/timing.md")]
+struct TimingManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/fairness.md")]
+struct FairnessManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/follow-ups.md")]
+struct FollowUpsManual;
+
 pub use backstop_admin::{
     Act, Action as OperatorAction, ActionState, Admin, Alert, AttemptLine, Author, Bound, BreakerState,
     Changed, ClaimLine, Counts, DeadGroup, DeadPage, Decision, Desk, Erase, Erased, Filter, Firing, Forget,

@@ -32,6 +32,8 @@ fn every_settings_file_in_the_manual_is_valid_and_fits_the_schema() {
         include_str!("../../docs/operating.md"),
         include_str!("../../docs/outcomes.md"),
         include_str!("../../docs/schedules.md"),
+        include_str!("../../docs/fairness.md"),
+        include_str!("../../docs/timing.md"),
     ];
     for page in pages {
         let files = blocks(page, "toml");
@@ -70,4 +72,10 @@ fn the_settings_page_names_every_setting_of_a_queue_and_a_provider() {
 #[test]
 fn the_readme_shows_the_example_as_it_is() {
     assert_eq!(blocks(include_str!("../../README.md"), "rust"), [include_str!("../../examples/captions.rs")]);
+}
+
+#[test]
+fn the_page_on_follow_ups_shows_the_example_as_it_is() {
+    let shown = blocks(include_str!("../../docs/follow-ups.md"), "rust");
+    assert_eq!(shown, [include_str!("../../examples/pipeline.rs")]);
 }

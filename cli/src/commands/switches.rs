@@ -13,7 +13,7 @@ use backstop_job::{Assignments, Edit, Forced};
 pub enum Command {
     /// Force a queue's level, or switch a level or a feature off or on
     Switch {
-        /// level=primary|simplified|local_model|cache|human|default, default=JSON, or on|off for shed,
+        /// level=primary|simplified|local_model|cache|human|default, default=JSON, or on|off for paused, shed,
         /// simplified, local_model, cache, human, retries, failover, rollout, shadow and degrade
         #[arg(required = true, value_name = "NAME=VALUE")]
         switches: Vec<String>,

@@ -13,7 +13,7 @@ import { PAGE_SIZE, deadList } from "../parts/dead-list.js";
 import { progress } from "../parts/progress.js";
 
 const FILTERS = ["queue", "kind", "tenant", "cause", "group", "text", "since", "until"];
-const CAUSES = ["exhausted", "invalid", "rejected", "crashed", "conflict", "malformed"];
+const CAUSES = ["exhausted", "invalid", "rejected", "expired", "crashed", "conflict", "malformed"];
 
 /**
  * @param {string[]} queues
