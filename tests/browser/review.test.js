@@ -80,8 +80,11 @@ test("the next item is claimed ahead, claims are renewed, and leaving releases t
   await goTo(page, "Queues");
   await eventually("none is claimed", async () => (await claimed("ahead")) === 0);
 
+  // A tab can release only the claims that it has heard of.
+  let offers = 0;
+  page.on("requestfinished", (request) => (offers += request.url().endsWith("/review/next")));
   await page.goBack();
-  await eventually("two are claimed again", async () => (await claimed("ahead")) === 2);
+  await eventually("two are claimed again", async () => offers >= 2 && (await claimed("ahead")) === 2);
   await page.goto("about:blank");
   await eventually("none is claimed once the tab has left", async () => (await claimed("ahead")) === 0);
 });

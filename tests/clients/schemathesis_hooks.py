@@ -78,6 +78,9 @@ def before_call(_context, case, _options):
     if case.path == "/v1/moderations":
         # Earlier calls may have forced the breaker open, and then 503 would be the right answer.
         call("POST", "/v1/settings/rollback", json={"version": 0})
+    if str((case.query or {}).get("wait_s")) in map(str, range(61)):
+        # A long poll would wait all its time for a job that is in review, delayed or paused.
+        case.query["wait_s"] = 0
     calls[case.operation.label] += 1
     if case.meta.phase.name == "stateful" or calls[case.operation.label] % 3 == 0:
         return
@@ -86,8 +89,5 @@ def before_call(_context, case, _options):
         use_real_names(case.path, case.path_parameters)
     if ParameterLocation.QUERY in sound and case.query:
         use_real_names(case.path, case.query)
-    if str((case.query or {}).get("wait_s")) in map(str, range(61)):
-        # A long poll would wait all its time for a job that is in review.
-        case.query["wait_s"] = 0
     if ParameterLocation.BODY in sound and isinstance(case.body, dict):
         case.body.update({name: SHAPES[name] for name in SHAPES if name in case.body})
