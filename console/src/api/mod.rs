@@ -1,6 +1,7 @@
 //! The routes. Each file declares its own, and then has their handlers.
 
 mod actions;
+mod control;
 mod dead;
 mod demo;
 mod fleet;
@@ -9,7 +10,9 @@ mod model;
 mod moderations;
 mod outcomes;
 mod review;
+mod schedules;
 mod settings;
+mod timing;
 mod tokens;
 
 pub(crate) use demo::Demo;
@@ -29,9 +32,11 @@ pub(crate) fn routes(is_demo: bool) -> Api {
     let sections = [
         jobs::routes,
         outcomes::routes,
+        control::routes,
         moderations::routes,
         review::routes,
         fleet::routes,
+        schedules::routes,
         dead::routes,
         actions::routes,
         settings::routes,

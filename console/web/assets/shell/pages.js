@@ -13,9 +13,11 @@ import { overviewPage } from "../pages/overview.js";
 import { queuesPage } from "../pages/queues.js";
 import { recordPage } from "../pages/record.js";
 import { reviewPage } from "../pages/review.js";
+import { schedulesPage } from "../pages/schedules.js";
 import { settingsPage } from "../pages/settings.js";
 import { switchesPage } from "../pages/switches.js";
 import { tokensPage } from "../pages/tokens.js";
+import { waitingPage } from "../pages/waiting.js";
 import { workersPage } from "../pages/workers.js";
 
 /** @typedef {{path: string, title: string, render: (visit: Visit) => Child, section?: string}} Page */
@@ -32,7 +34,9 @@ export const PAGES = [
   { path: "doctor", title: "Doctor", render: doctorPage },
   { path: "dead", title: "Dead letters", render: deadPage, section: "Jobs" },
   REVIEW_DESK,
+  { path: "waiting", title: "Waiting jobs", render: waitingPage },
   { path: "job", title: "Find a job", render: jobPage },
+  { path: "schedules", title: "Schedules", render: schedulesPage },
   { path: "breakers", title: "Breakers", render: breakersPage, section: "Control" },
   { path: "switches", title: "Switches", render: switchesPage },
   { path: "settings", title: "Live settings", render: settingsPage },
