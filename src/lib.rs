@@ -28,6 +28,10 @@ struct FairnessManual;
 #[doc = include_str!("../docs/follow-ups.md")]
 struct FollowUpsManual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guarantees.md")]
+struct GuaranteesManual;
+
 pub use backstop_admin::{
     Act, Action as OperatorAction, ActionState, Admin, Alert, AttemptLine, Author, Bound, BreakerState,
     Changed, ClaimLine, Counts, DeadGroup, DeadPage, Decision, Desk, Erase, Erased, Filter, Firing, Forget,

@@ -35,11 +35,7 @@ fn second_step(calls: &Calls) -> Pool {
     let calls = calls.clone();
     Pool::new("second").handle(move |task: Task<Second>| {
         calls.push(
-            &[task.tenant, task.subject, Some(task.job.0)]
-                .map(Option::unwrap_or_default)
-                .join(" ")
-                .trim_start()
-                .to_owned(),
+            &Vec::from_iter([task.tenant, task.subject, Some(task.job.0)].into_iter().flatten()).join(" "),
         );
         ready(Ok(()))
     })
