@@ -1,8 +1,9 @@
 //! What a checkup asks of the servers directly, on connections of its own. These are facts; it is for the
 //! caller to judge them.
 
-use crate::{DEFAULT_NAMESPACE, choose_cryptography, rabbit::RabbitBroker, redis::RedisStore};
+use crate::{DEFAULT_NAMESPACE, choose_cryptography, rabbit, redis::RedisStore};
 use backstop_job::{Error, Result, Settings};
+use futures::future::join_all;
 use std::{collections::BTreeMap, time::Duration};
 
 /// The longest that a server may take over one step.
@@ -28,6 +29,10 @@ pub struct RedisFacts {
     pub address: String,
     /// What `HELLO`, `CONFIG GET` and `INFO` give, as far as it allows them, with `_` for `-` in the names.
     pub fields: BTreeMap<String, String>,
+    /// Whether it is one of the masters of a cluster that the URL names as such.
+    pub is_shard: bool,
+    /// The ACL rules that its user needs and lacks.
+    pub missing_rules: Vec<String>,
     /// Why a script could not write a key, if it could not.
     pub refusal: Option<String>,
     /// The seconds by which its clock is surely ahead of this host's, or behind it if negative.
@@ -45,16 +50,23 @@ pub struct Records {
     pub bytes_each: f64,
 }
 
-/// Connects to RabbitMQ, and publishes one empty message to a queue that ends with the connection.
-pub async fn ask_rabbit(url: &str, settings: &Settings) -> Result<RabbitFacts> {
+/// Connects to each RabbitMQ node in the URL, and publishes one empty message to a queue that ends with the connection.
+pub async fn ask_rabbit(url: &str, settings: &Settings) -> Vec<Result<RabbitFacts>> {
     choose_cryptography();
-    RabbitBroker::new(url, namespace(settings))?.facts().await
+    match rabbit::url::parse(url) {
+        Ok(nodes) => {
+            join_all(nodes.into_iter().map(|node| rabbit::checkup::facts(node, namespace(settings)))).await
+        }
+        Err(error) => vec![Err(error)],
+    }
 }
 
-/// Connects to Redis, reads its state and a sample of its records, and writes one key that lasts a second.
-pub async fn ask_redis(url: &str, settings: &Settings) -> Result<RedisFacts> {
+/// Connects to Redis, or to each master of a cluster. Reads its state and a sample of its records, and writes one key
+/// that lasts a second.
+pub async fn ask_redis(url: &str, settings: &Settings) -> Vec<Result<RedisFacts>> {
     choose_cryptography();
-    RedisStore::new(url, namespace(settings))?.facts().await
+    let facts = async { RedisStore::new(url, namespace(settings))?.facts().await };
+    facts.await.unwrap_or_else(|error| vec![Err(error)])
 }
 
 /// Gives up on a request after [`PATIENCE`], with the error that `silent` makes of the words for it.

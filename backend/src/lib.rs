@@ -5,10 +5,12 @@
 
 mod broker;
 pub mod checkup;
+mod choices;
 mod memory;
 mod rabbit;
 mod redis;
 mod store;
+mod unavailable;
 
 pub use broker::{Broker, Delivery, Depth, Receipt, Settle, Subscription};
 pub use store::{
@@ -40,6 +42,9 @@ impl Backend {
     }
 
     /// RabbitMQ and Redis. Connections open on first use, and again whenever they are lost.
+    ///
+    /// `amqp_url` may list a cluster's nodes, as whole URLs with commas between them. `redis_url` may be
+    /// `redis+sentinel://HOST:PORT,HOST:PORT/MASTER_NAME` or `redis+cluster://HOST:PORT,HOST:PORT`.
     pub fn servers(amqp_url: &str, redis_url: &str, namespace: &str) -> Result<Self> {
         check_name("namespace", namespace)?;
         choose_cryptography();

@@ -57,7 +57,7 @@ pub trait Store: Send + Sync {
     async fn groups(&self, queue: &str, shelf: Shelf, after: (Digest, JobId))
     -> Result<Vec<(Digest, JobId)>>;
 
-    /// How many entries a shelf has.
+    /// How many entries a shelf has. An index of which a part was lost is emptied first.
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally>;
 
     /// Deletes the entries that were retired before `before`.

@@ -1,4 +1,4 @@
-use super::link::{DEADLINE, Link};
+use super::link::Link;
 use backstop_job::{Error, Result};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream::FuturesOrdered};
@@ -96,19 +96,18 @@ impl Window {
     /// Confirms are read strictly in order, and the first bad one ends the channel. lapin may pin a
     /// returned message on an earlier publish, so no later confirm could be trusted.
     async fn publish_on_new_channel(&mut self) -> Result<(), Break> {
-        let channel = self.link.channel_to(&self.queue).await.map_err(Break::Stalled)?;
-        self.link
-            .within_deadline(channel.confirm_select(Default::default()))
-            .await
-            .map_err(Break::Stalled)?;
+        let (link, queue) = (Arc::clone(&self.link), &self.queue.clone());
+        let channel = link.on_queue(queue, |channel, _| async move {
+            channel.confirm_select(Default::default()).await.map(|()| channel)
+        });
+        let (channel, deadline) = (channel.await.map_err(Break::Stalled)?, link.deadline());
         let unconfirmed = |request: &Request| request.messages[request.confirmed..].to_vec();
         let mut unsent: VecDeque<Bytes> = self.open.iter().flat_map(unconfirmed).collect();
-        let (link, queue) = (Arc::clone(&self.link), self.queue.clone());
         let mut in_flight = FuturesOrdered::new();
-        let mut silence = pin!(sleep(DEADLINE));
+        let mut silence = pin!(sleep(deadline));
         loop {
             let room = (WINDOW - in_flight.len()).min(unsent.len());
-            in_flight.extend(unsent.drain(..room).map(|message| send(&channel, &queue, message)));
+            in_flight.extend(unsent.drain(..room).map(|message| send(&channel, queue, message)));
             tokio::select! {
                 biased;
                 Some(first) = in_flight.next() => {
@@ -116,16 +115,16 @@ impl Window {
                     for confirm in std::iter::once(first).chain(ready) {
                         self.confirm_next(confirm.map_err(|error| Break::Lost(link.error(error)))?)?;
                     }
-                    silence.as_mut().reset(Instant::now() + DEADLINE);
+                    silence.as_mut().reset(Instant::now() + deadline);
                 }
                 () = &mut silence, if !self.open.is_empty() => {
-                    let cause = format!("no confirm in {DEADLINE:?} (is it in a memory or disk alarm?)");
+                    let cause = format!("no confirm in {deadline:?} (is it in a memory or disk alarm?)");
                     return Err(Break::Stalled(link.error(cause)));
                 }
                 request = self.requests.recv() => {
                     let Some(request) = request else { return Ok(()) };
                     if self.open.is_empty() {
-                        silence.as_mut().reset(Instant::now() + DEADLINE);
+                        silence.as_mut().reset(Instant::now() + deadline);
                     }
                     unsent.extend(unconfirmed(&request));
                     self.open.push_back(request);

@@ -9,19 +9,18 @@ use backstop_job::Result;
 use futures::{StreamExt, future::try_join_all};
 use lapin::{
     Channel, Consumer,
-    options::{BasicAckOptions, BasicRejectOptions, QueueDeclareOptions},
+    options::{BasicAckOptions, BasicRejectOptions},
 };
 use std::time::Duration;
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// How long an ack waits for earlier deliveries, to share their frame. Such acks also go as soon
 /// as they hold a quarter of the prefetch, so one slow job never starves the pool.
 const STRAGGLE: Duration = Duration::from_millis(50);
-const WATCH_GAP: Duration = Duration::from_secs(5);
 
 pub(super) struct RabbitSubscription {
     channel: OwnedChannel,
@@ -29,34 +28,20 @@ pub(super) struct RabbitSubscription {
     receipts: mpsc::UnboundedSender<Settle>,
     closing: CancellationToken,
     settler: AbortOnDropHandle<lapin::Result<()>>,
-    watchdog: AbortOnDropHandle<lapin::Result<()>>,
 }
 
 pub(super) async fn open(link: &Link, queue: &str, prefetch: u16) -> Result<RabbitSubscription> {
-    let channel = link.channel_to(queue).await?;
-    link.within_deadline(channel.basic_qos(prefetch, Default::default())).await?;
-    let consume = channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default());
-    let consumer = link.within_deadline(consume).await?;
+    let consume = link.on_queue(queue, |channel, _| async move {
+        channel.basic_qos(prefetch, Default::default()).await?;
+        let consumer = channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default());
+        Ok((consumer.await?, channel))
+    });
+    let (consumer, channel) = consume.await?;
     let (receipts, settled) = mpsc::unbounded_channel();
     let closing = CancellationToken::new();
     let settler =
         AbortOnDropHandle::new(tokio::spawn(settle(channel.clone(), prefetch, settled, closing.clone())));
-    let watchdog = AbortOnDropHandle::new(tokio::spawn(watch(channel.clone(), queue.into())));
-    Ok(RabbitSubscription { channel, consumer, receipts, closing, settler, watchdog })
-}
-
-/// Notices a queue that has no consumer although this subscription seems alive. Closing the channel
-/// ends the subscription, so that another is made.
-async fn watch(channel: Channel, queue: String) -> lapin::Result<()> {
-    let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-    loop {
-        sleep(WATCH_GAP).await;
-        if channel.queue_declare(queue.as_str().into(), passive, Default::default()).await?.consumer_count()
-            == 0
-        {
-            return channel.close(200, "the queue has no consumer".into()).await;
-        }
-    }
+    Ok(RabbitSubscription { channel, consumer, receipts, closing, settler })
 }
 
 async fn settle(
@@ -116,7 +101,6 @@ impl Subscription for RabbitSubscription {
     }
 
     async fn stop(&mut self) {
-        self.watchdog.abort();
         let hand_back = async {
             if self.channel.basic_cancel(self.consumer.tag(), Default::default()).await.is_ok() {
                 while self.next().await.is_some() {}

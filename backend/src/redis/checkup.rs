@@ -1,9 +1,17 @@
 //! What a checkup asks of Redis. A hosted one may forbid any of these commands, and then the fact is missing.
 
-use super::RedisStore;
-use crate::checkup::{Records, RedisFacts, patiently};
+use super::{RedisStore, connection::Connection, epoch::ask_masters, permissions, topology::Topology};
+use crate::{
+    Store,
+    checkup::{Records, RedisFacts, patiently},
+    unavailable::unavailable,
+};
 use backstop_job::Result;
-use redis::{Cmd, FromRedisValue, RedisResult, Value, aio::MultiplexedConnection, cmd};
+use futures::{
+    TryFutureExt,
+    future::{join_all, ready},
+};
+use redis::{Client, Cmd, ConnectionAddr, FromRedisValue, RedisResult, Script, Value, cmd};
 use std::{
     collections::BTreeMap,
     time::{Instant, SystemTime},
@@ -11,6 +19,8 @@ use std::{
 
 const SETTINGS: [&str; 5] = ["appendonly", "appendfsync", "save", "maxmemory", "maxmemory-policy"];
 const WRITE: &str = "return redis.call('SET', KEYS[1], '', 'PX', 1000)";
+/// The keys that are tried, to find one in a shard's slots.
+const KEY_TRIES: u32 = 2000;
 /// The keys that are looked at, and the records of each queue that are measured.
 const SAMPLE: (usize, usize) = (10_000, 100);
 /// What `MEMORY USAGE` leaves out: a key's place in the table of keys and in that of expiries.
@@ -18,25 +28,66 @@ const EXPIRY_BYTES: usize = 40;
 /// What a key takes beyond its name and value, where it may not be measured.
 const KEY_BYTES: usize = 40;
 
-type Redis = MultiplexedConnection;
+type Redis = Connection;
 
 impl RedisStore {
-    pub(crate) async fn facts(&self) -> Result<RedisFacts> {
-        let silent = |words| self.link.error(words);
-        let state = self.link.hot(async |redis| {
-            cmd("PING").exec_async(redis).await?;
-            let write = cmd("EVAL").arg(WRITE).arg(1).arg(self.keys(":checkup").named("write")).clone();
-            Ok(RedisFacts {
-                address: self.link.address(),
-                fields: fields(redis).await?,
-                refusal: write.exec_async(redis).await.err().map(|error| error.to_string()),
-                clock_ahead: clock_ahead(redis).await?,
+    /// Those of the one server, or of each master of a cluster.
+    pub(crate) async fn facts(&self) -> Result<Vec<Result<RedisFacts>>> {
+        let topology = self.link.topology();
+        let silent = |words| topology.error(words);
+        let (mut cluster, seed) = match (patiently(topology.connect(), silent).await?, topology) {
+            (Connection::Cluster(cluster), Topology::Cluster { seeds, .. }) => {
+                (cluster, &seeds.preferred().1)
+            }
+            (server, _) => return Ok(vec![self.facts_of(topology.address(), ready(Ok(server))).await]),
+        };
+        let masters = async {
+            ask_masters::<Value>(&mut cluster, cmd("PING")).await.map_err(|error| topology.error(error))
+        };
+        let addresses = patiently(masters, silent).await?.into_keys();
+        // Only this says whether every shard is among them.
+        patiently(self.epoch(), silent).await?;
+        let shard = |address: String| self.facts_of(address.clone(), connect_to_shard(seed, address));
+        Ok(join_all(addresses.map(shard)).await)
+    }
+
+    async fn facts_of(
+        &self,
+        address: String,
+        connect: impl Future<Output = RedisResult<Redis>>,
+    ) -> Result<RedisFacts> {
+        let failed = |cause: String| unavailable(format!("Redis at {address}: {cause}"));
+        let state = async {
+            let mut redis = connect.await?;
+            cmd("PING").exec_async(&mut redis).await?;
+            let state = RedisFacts {
+                address: address.clone(),
+                is_shard: self.link.is_cluster(),
+                fields: fields(&mut redis).await?,
+                missing_rules: permissions::missing(&mut redis, &self.namespace).await.unwrap_or_default(),
+                refusal: self.try_write(&mut redis).await,
+                clock_ahead: clock_ahead(&mut redis).await?,
                 records: BTreeMap::new(),
-            })
-        });
-        let state = patiently(state, silent).await?;
-        let records = patiently(self.link.hot(async |redis| self.records(redis).await), silent);
+            };
+            RedisResult::Ok((state, redis))
+        };
+        let (state, mut redis) = patiently(state.map_err(|error| failed(error.to_string())), failed).await?;
+        let records = patiently(self.records(&mut redis).map_err(|error| failed(error.to_string())), failed);
         Ok(RedisFacts { records: records.await.unwrap_or_default(), ..state })
+    }
+
+    /// Why a script could not write one of this server's keys.
+    async fn try_write(&self, redis: &mut Redis) -> Option<String> {
+        let (write, mut tries) = (Script::new(WRITE), 0);
+        loop {
+            tries += 1;
+            let key = self.keys(&format!(":checkup:{tries}")).named("write");
+            match write.key(&key).invoke_async::<()>(redis).await {
+                Err(error)
+                    if error.code() == Some("MOVED") && self.link.is_cluster() && tries < KEY_TRIES => {}
+                written => return written.err().map(|error| error.to_string()),
+            }
+        }
     }
 
     /// `SCAN` goes in the order of the keys' hashes, so its first pages are a fair sample.
@@ -68,6 +119,17 @@ impl RedisStore {
         let queue = str::from_utf8(key.split(|byte| matches!(byte, b'{' | b'}')).nth(1)?).ok()?;
         key.starts_with(&self.keys(queue).row("").0.concat()).then_some(queue)
     }
+}
+
+/// With the login and the TLS of `seed`.
+async fn connect_to_shard(seed: &Client, address: String) -> RedisResult<Redis> {
+    let (seed, mut shard) = (seed.get_connection_info().clone(), seed.get_connection_info().addr().clone());
+    if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut shard
+        && let Some((own_host, own_port)) = address.rsplit_once(':')
+    {
+        (*host, *port) = (own_host.trim_matches(['[', ']']).into(), own_port.parse().unwrap_or(*port));
+    }
+    Connection::to(&Client::open(seed.set_addr(shard))?, None).await
 }
 
 /// `None` if Redis refuses the command.

@@ -35,9 +35,19 @@ impl Keys {
     }
 
     /// In the order that the scripts' `shelf_at` reads them.
-    pub fn shelf(&self, shelf: Shelf) -> [String; 8] {
-        ["entries", "payloads", "payload_bytes", "order", "retired", "in_room", "groups", "group_of"]
-            .map(|part| format!("{}{shelf}:{part}", self.prefix))
+    pub fn shelf(&self, shelf: Shelf) -> [String; 9] {
+        [
+            "entries",
+            "payloads",
+            "payload_bytes",
+            "order",
+            "retired",
+            "room_taken",
+            "in_room",
+            "groups",
+            "group_of",
+        ]
+        .map(|part| format!("{}{shelf}:{part}", self.prefix))
     }
 
     pub fn pile(&self, pile: &str) -> [String; 3] {

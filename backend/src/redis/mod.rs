@@ -2,9 +2,15 @@
 
 mod checkup;
 mod clock;
+mod connection;
 mod encoding;
+mod epoch;
 mod keys;
 mod link;
+mod permissions;
+mod sentinel;
+mod topology;
+mod url;
 
 use crate::{
     Allowance, Change, Entry, Pile, Piled, Position, Row, Set, Spent, Store, Tally, Written,
@@ -21,7 +27,7 @@ use encoding::{
 use futures::{StreamExt, stream::BoxStream};
 use keys::Keys;
 use link::Link;
-use redis::{ErrorKind, InfoDict, Script, ServerErrorKind, Value, cmd};
+use redis::{ErrorKind, Script, ServerErrorKind, Value, cmd};
 use std::{
     sync::LazyLock,
     time::{Duration, Instant},
@@ -34,6 +40,7 @@ macro_rules! script {
 }
 static WRITE: LazyLock<Script> = script!("scripts/write.lua");
 static PAGE: LazyLock<Script> = script!("scripts/page.lua");
+static TALLY: LazyLock<Script> = script!("scripts/tally.lua");
 static DROP_RETIRED: LazyLock<Script> = script!("scripts/drop_retired.lua");
 static ROSTER: LazyLock<Script> = script!("scripts/roster.lua");
 static COUNT: LazyLock<Script> = script!("scripts/count.lua");
@@ -42,6 +49,11 @@ static LINE_UP: LazyLock<Script> = script!("scripts/line_up.lua");
 static SPEND: LazyLock<Script> = script!("scripts/spend.lua");
 static PILE_PUT: LazyLock<Script> = script!("scripts/pile_put.lua");
 static PILE_PAGE: LazyLock<Script> = script!("scripts/pile_page.lua");
+static NOW: LazyLock<Script> = script!("scripts/now.lua");
+static SCAN: LazyLock<Script> = script!("scripts/scan.lua");
+
+/// Each shard of a cluster has a clock of its own. The store's time is that of the shard with this name's keys.
+const TIMEKEEPER: &str = ":fleet";
 
 type Blobs = Vec<Option<Vec<u8>>>;
 
@@ -53,7 +65,7 @@ pub(crate) struct RedisStore {
 
 impl RedisStore {
     pub fn new(url: &str, namespace: &str) -> Result<Self> {
-        Ok(Self { link: Link::new(url)?, namespace: namespace.into(), clock: Clock::new() })
+        Ok(Self { link: Link::new(url, namespace)?, namespace: namespace.into(), clock: Clock::new() })
     }
 
     fn keys(&self, name: &str) -> Keys {
@@ -61,9 +73,22 @@ impl RedisStore {
     }
 
     async fn scan_keys(&self, prefix: &str, cursor: u64) -> Result<(u64, Vec<String>)> {
-        let mut scan = cmd("SCAN");
-        scan.arg(cursor).arg(&["MATCH", &format!("{prefix}*"), "COUNT", "2000"]);
-        self.link.pooled(async move |redis| scan.query_async(redis).await).await
+        let mut call = SCAN.key(prefix);
+        call.arg(cursor);
+        self.link.pooled(async move |redis| call.invoke_async(redis).await).await
+    }
+
+    /// What the clock of the queue's shard read at the store's `time`, or a little less.
+    async fn on_clock_of(&self, queue: &str, time: Timestamp) -> Result<Timestamp> {
+        if !self.link.is_cluster() {
+            return Ok(time);
+        }
+        let [own, kept] = [queue, TIMEKEEPER].map(|name| NOW.key(self.keys(name).named("")));
+        let times = self
+            .link
+            .pooled(async move |redis| Ok((own.invoke_async(redis).await?, kept.invoke_async(redis).await?)));
+        let (own, kept): (u64, u64) = times.await?;
+        Ok(Timestamp(time.0.saturating_add(own).saturating_sub(kept)))
     }
 }
 
@@ -121,7 +146,7 @@ impl Store for RedisStore {
     }
 
     async fn watch(&self, queue: &str) -> Result<BoxStream<'static, Vec<u64>>> {
-        let messages = self.link.subscribe(&self.keys(queue).named("changes")).await?.into_on_message();
+        let messages = self.link.topology().subscribe(&self.keys(queue).named("changes")).await?;
         let digests = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         Ok(messages.map(move |message| digests(message.get_payload_bytes())).boxed())
     }
@@ -189,16 +214,15 @@ impl Store for RedisStore {
     }
 
     async fn tally(&self, queue: &str, shelf: Shelf) -> Result<Tally> {
-        let [_, _, _, order, retired, ..] = self.keys(queue).shelf(shelf);
-        let mut count = redis::pipe();
-        count.zcard(order).zcard(retired);
-        let (parked, retired) = self.link.pooled(async move |redis| count.query_async(redis).await).await?;
+        let mut call = TALLY.key(&self.keys(queue).shelf(shelf));
+        call.arg(shelf == Shelf::Dead);
+        let (parked, retired) = self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
         Ok(Tally { parked, retired })
     }
 
     async fn drop_retired(&self, queue: &str, shelf: Shelf, before: Timestamp) -> Result<()> {
         let mut call = DROP_RETIRED.key(&self.keys(queue).shelf(shelf));
-        call.arg(before.0);
+        call.arg(self.on_clock_of(queue, before).await?.0);
         let drop_all = self.link.pooled(async move |redis| {
             while call.invoke_async::<u64>(redis).await? > 0 {}
             Ok(())
@@ -218,7 +242,11 @@ impl Store for RedisStore {
         let asked = Instant::now();
         let (now, members): (u64, Vec<(String, Vec<u8>)>) =
             self.link.pooled(async move |redis| call.invoke_async(redis).await).await?;
-        self.clock.hear(now, asked, Instant::now());
+        if self.link.is_cluster() && name != TIMEKEEPER {
+            self.roster(TIMEKEEPER, None).await?;
+        } else {
+            self.clock.hear(now, asked, Instant::now());
+        }
         Ok(members.into_iter().map(|(id, value)| (id, value.into())).collect())
     }
 
@@ -291,17 +319,7 @@ impl Store for RedisStore {
     }
 
     async fn epoch(&self) -> Result<String> {
-        let info = self.link.pooled(async |redis| {
-            match cmd("INFO").arg(&["server", "stats", "replication"]).query_async::<InfoDict>(redis).await {
-                // Where INFO is forbidden, a wipe still shows in the sweep's missing row.
-                Err(error) if error.code().is_some() => Ok(InfoDict::new("")),
-                reply => reply,
-            }
-        });
-        let info = info.await?;
-        Ok(["run_id", "master_replid", "evicted_keys"]
-            .map(|field| info.get::<String>(field).unwrap_or_default())
-            .join(" "))
+        self.link.pooled(async |redis| epoch::read(redis).await).await
     }
 
     async fn clear(&self, queue: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 -- KEYS: values, places, size. ARGV: the place to start after, the most values, the most bytes.
 -- Returns (place, key, value) for each.
+mend_pile(unpack(KEYS))
 local found = redis.call('ZRANGE', KEYS[2], '(' .. ARGV[1], '+inf', 'BYSCORE', 'LIMIT', 0, ARGV[2], 'WITHSCORES')
 local page, bytes = {}, 0
 for index = 1, #found, 2 do

@@ -3,8 +3,7 @@
 local OVERHEAD = 200
 local values, places, size = KEYS[1], KEYS[2], KEYS[3]
 local now, max_age, budget = now_micros(), tonumber(ARGV[1]), tonumber(ARGV[2])
--- With the values gone, so is what they cost.
-local bytes = redis.call('EXISTS', values) == 1 and tonumber(redis.call('GET', size)) or 0
+local bytes = mend_pile(values, places, size)
 local place = math.max(now, tonumber(redis.call('ZRANGE', places, -1, -1, 'WITHSCORES')[2] or 0))
 
 local function remove(key, is_replaced)

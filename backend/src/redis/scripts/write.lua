@@ -8,7 +8,7 @@ local call, sub, args = redis.call, string.sub, ARGV
 local row_count = tonumber(args[1])
 
 local function shelf_of(arg)
-  return shelf_at(row_count + 1 + 8 * args[arg])
+  return shelf_at(row_count + 1 + 9 * args[arg])
 end
 
 local function has_room(arg)
@@ -29,7 +29,7 @@ local function put_entry(arg)
       call('DECRBY', shelf.payload_bytes, call('HSTRLEN', shelf.payloads, id))
       call('HDEL', shelf.payloads, id)
       call('ZREM', shelf.order, sub(old, 11, 23) .. id)
-      call('SREM', shelf.in_room, id)
+      if call('SREM', shelf.in_room, id) == 1 then call('DECRBY', shelf.room_taken, 1) end
       local old_group = call('HGET', shelf.group_of, id)
       if old_group then
         call('ZREM', shelf.groups, old_group .. id)
@@ -45,7 +45,7 @@ local function put_entry(arg)
     return
   end
   call('ZADD', shelf.order, 0, sub(entry, 11, 23) .. id)
-  if room ~= '' then call('SADD', shelf.in_room, id) end
+  if room ~= '' and call('SADD', shelf.in_room, id) == 1 then call('INCRBY', shelf.room_taken, 1) end
   if group ~= '' then
     call('ZADD', shelf.groups, 0, group .. id)
     call('HSET', shelf.group_of, id, group)

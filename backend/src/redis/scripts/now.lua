@@ -1,0 +1,2 @@
+-- KEYS: any key of the shard whose time is wanted.
+return now_millis()
