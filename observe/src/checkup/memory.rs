@@ -24,7 +24,17 @@ struct Need {
     workings: Vec<String>,
 }
 
-pub(super) fn judge(facts: &RedisFacts, queues: &[Queue]) -> Finding {
+/// A queue counts against the shard that has its records, or against each while it has none.
+pub(super) fn judge_shards(shards: &[&RedisFacts], queues: &[Queue]) -> Vec<Finding> {
+    let of_shard = |shard: &&RedisFacts| {
+        let home = |queue: &Queue| shards.iter().find(|other| other.records.contains_key(&queue.name));
+        let own = queues.iter().filter(|queue| home(queue).is_none_or(|home| home.address == shard.address));
+        judge(shard, own).about_one_of(shards.len(), Some(&shard.address))
+    };
+    shards.iter().map(of_shard).collect()
+}
+
+pub(super) fn judge<'a>(facts: &RedisFacts, queues: impl IntoIterator<Item = &'a Queue>) -> Finding {
     let (check, need) = (Check("redis_memory"), Need::of(facts, queues));
     let in_records = || facts.records.values().map(|records| records.count * records.bytes_each).sum();
     let used: f64 = facts.get("used_memory").unwrap_or_else(in_records);
@@ -62,7 +72,7 @@ pub(super) fn judge(facts: &RedisFacts, queues: &[Queue]) -> Finding {
 }
 
 impl Need {
-    fn of(facts: &RedisFacts, queues: &[Queue]) -> Self {
+    fn of<'a>(facts: &RedisFacts, queues: impl IntoIterator<Item = &'a Queue>) -> Self {
         let mut need = Self::default();
         for Queue { name, settings, traffic, learns, .. } in queues {
             let sample = if *learns { settings.local_model.sample_size.as_u64() } else { 0 };

@@ -26,7 +26,7 @@ use std::fmt;
 pub struct Finding {
     /// The check, such as `redis_eviction`.
     pub check: &'static str,
-    /// The queue, provider or webhook that it is about, if any.
+    /// The server, queue, provider or webhook that it is about, if any.
     pub subject: Option<String>,
     /// How bad it is.
     pub grade: Grade,
@@ -65,11 +65,13 @@ pub async fn checkup(settings: &Settings, backend: Option<&Backend>) -> Vec<Find
         let remedy = format!("Set {variable}. `compose/servers.sh start` runs both servers for development.");
         Vec::from_iter(backend.is_none().then(|| Check(check).failure("no URL is given", remedy)))
     };
-    findings.extend(rabbit.as_ref().map_or_else(|| unnamed("rabbitmq", "BACKSTOP_AMQP_URL"), rabbit::judge));
-    findings.extend(redis.as_ref().map_or_else(|| unnamed("redis", "BACKSTOP_REDIS_URL"), redis::judge));
-    if let Some(Ok(redis)) = &redis {
-        findings.extend(fleet.iter().flatten().map(|fleet| memory::judge(redis, &fleet.queues)));
-    }
+    findings.extend(
+        rabbit.as_deref().map_or_else(|| unnamed("rabbitmq", "BACKSTOP_AMQP_URL"), rabbit::judge_nodes),
+    );
+    findings
+        .extend(redis.as_deref().map_or_else(|| unnamed("redis", "BACKSTOP_REDIS_URL"), redis::judge_shards));
+    let shards = Vec::from_iter(redis.iter().flatten().flatten());
+    findings.extend(fleet.iter().flatten().flat_map(|fleet| memory::judge_shards(&shards, &fleet.queues)));
     findings.extend(fleet.iter().flat_map(fleet::judge));
     findings.extend(providers);
     findings.extend(webhooks::check(settings).chain(alerts::check(settings)));
@@ -109,6 +111,11 @@ impl Check {
 impl Finding {
     fn about(self, subject: &str) -> Self {
         Self { subject: Some(subject.into()), ..self }
+    }
+
+    /// Names its server, if that is one of several.
+    fn about_one_of(self, servers: usize, address: Option<&String>) -> Self {
+        Self { subject: address.filter(|_| servers > 1).cloned(), ..self }
     }
 }
 

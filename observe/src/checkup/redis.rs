@@ -8,6 +8,15 @@ use backstop_job::Result;
 const SKEW: f64 = 1.0;
 pub(super) const FORBIDDEN: &str = "Redis does not say: it forbids INFO and CONFIG";
 
+/// The one server, or each master of a cluster.
+pub(super) fn judge_shards(shards: &[Result<RedisFacts>]) -> Vec<Finding> {
+    let of_shard = |shard: &Result<RedisFacts>| {
+        let address = shard.as_ref().ok().map(|facts| &facts.address);
+        Vec::from_iter(judge(shard).into_iter().map(|finding| finding.about_one_of(shards.len(), address)))
+    };
+    shards.iter().flat_map(of_shard).collect()
+}
+
 pub(super) fn judge(facts: &Result<RedisFacts>) -> Vec<Finding> {
     match facts {
         Ok(facts) => [writes, version, persistence, eviction, clock].map(|check| check(facts)).into(),
@@ -20,10 +29,17 @@ pub(super) fn judge(facts: &Result<RedisFacts>) -> Vec<Finding> {
 
 fn writes(facts: &RedisFacts) -> Finding {
     let (check, address) = (Check("redis"), &facts.address);
-    if is(facts, "cluster_enabled", "1") || is(facts, "mode", "cluster") {
+    if !facts.is_shard && (is(facts, "cluster_enabled", "1") || is(facts, "mode", "cluster")) {
         return check.failure(
             format!("{address} is part of a cluster"),
-            "Use a single Redis, with or without replicas.",
+            "Start BACKSTOP_REDIS_URL with redis+cluster:// or rediss+cluster://.",
+        );
+    }
+    if !facts.missing_rules.is_empty() {
+        let message = format!("its user at {address} lacks {}", facts.missing_rules.join(" "));
+        return check.failure(
+            message,
+            "Add those rules with `ACL SETUSER`. docs/servers.md lists all that are needed.",
         );
     }
     let Some(refusal) = &facts.refusal else {
@@ -31,7 +47,7 @@ fn writes(facts: &RedisFacts) -> Finding {
     };
     let remedy = match refusal {
         _ if is(facts, "role", "slave") || is(facts, "role", "replica") => {
-            "It is a replica: point BACKSTOP_REDIS_URL at the primary."
+            "It is a replica: point BACKSTOP_REDIS_URL at the primary, or at its sentinels."
         }
         _ if refusal.contains("OOM") => "It is full: raise maxmemory, or lower the queues' `remember`.",
         _ if refusal.contains("MISCONF") => {
@@ -44,7 +60,8 @@ fn writes(facts: &RedisFacts) -> Finding {
 
 fn version(facts: &RedisFacts) -> Finding {
     let check = Check("redis_version");
-    let version = facts.fields.get("redis_version").or(facts.fields.get("version"));
+    let version =
+        ["valkey_version", "redis_version", "version"].iter().find_map(|field| facts.fields.get(*field));
     match version.and_then(|version| Some((version, release(version)?))) {
         None => check.unknown("it does not give its version", "See at your host that it is 7.0 or later."),
         Some((version, (..7, _))) => check.failure(

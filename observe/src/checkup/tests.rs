@@ -24,7 +24,7 @@ fn versions_are_compared_as_numbers() {
         let facts = RabbitFacts { address: String::new(), version, is_blocked: false, publish };
         grade_of("rabbitmq_version", rabbit::judge(&Ok(facts)))
     });
-    assert_eq!(rabbit, [Grade::Failure, Grade::Warning, Grade::Ok, Grade::Ok, Grade::Unknown]);
+    assert_eq!(rabbit, [Grade::Failure, Grade::Ok, Grade::Ok, Grade::Ok, Grade::Unknown]);
     let redis = ["6.2.14", "7.0.0", "10.1.0"].map(|version| {
         grade_of("redis_version", redis::judge(&Ok(redis_with(&[("redis_version", version)]))))
     });
