@@ -31,6 +31,7 @@ impl Ledger {
         for ((lane, indexes), sent) in lanes.iter().zip(sent) {
             for (index, confirm) in indexes.iter().zip(sent).filter(|(_, confirm)| confirm.is_err()) {
                 self.note_taken(*lane, &jobs[*index].job);
+                self.suspect(*lane);
                 confirms[*index] = confirm;
             }
         }

@@ -49,6 +49,8 @@ pub(crate) struct Placing {
     view: tokio::sync::Mutex<View>,
     /// Jobs that have left their lanes, and are yet to be taken off their counts.
     taken: Mutex<HashMap<u64, i64>>,
+    /// The lanes that have failed a publish, and when each was last looked at since.
+    suspects: Mutex<HashMap<Lane, Option<Instant>>>,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Ledger {
         let (mut lanes, mut view) = (HashMap::new(), self.placing.view.lock().await);
         for (&(track, tenant), queued) in sizes.keys().zip(counts) {
             let Some(lane) = self.lane_for(&mut view, (track, tenant), queued).await else { break };
-            lanes.insert((track, tenant), lane);
+            lanes.extend(self.is_sound(lane).await.then_some(((track, tenant), lane)));
         }
         lanes
     }
@@ -174,6 +176,29 @@ impl Ledger {
             Ok(*owners)
         });
         self.best_effort(changed).await
+    }
+
+    /// Notes that a lane has failed a publish.
+    pub(crate) fn suspect(&self, lane: Lane) {
+        self.placing.suspects.lock().extend((lane.number > 0).then_some((lane, None)));
+    }
+
+    /// A lane with no leader shows no messages and no consumers. A suspect is passed over until it shows some.
+    async fn is_sound(&self, lane: Lane) -> bool {
+        match self.placing.suspects.lock().get_mut(&lane) {
+            None => return true,
+            Some(looked) if is_fresh(*looked) => return false,
+            Some(looked) => *looked = Some(Instant::now()),
+        }
+        let is_sound = self
+            .broker
+            .depth(&self.lane_name(lane))
+            .await
+            .is_ok_and(|depth| depth != Some(Default::default()));
+        if is_sound {
+            self.placing.suspects.lock().remove(&lane);
+        }
+        is_sound
     }
 
     /// Gives the lane once workers can know of it.

@@ -38,15 +38,19 @@ impl RunningPool {
             return is_settled;
         }
         self.set_deadline(&mut job);
-        let Some(mut slot) = self.admit(&job.job, delivery).await else { return false };
+        let Some(slot) = self.admit(&job.job, delivery).await else { return false };
+        // Boxed, so that the jobs that only wait for a slot stay small.
+        Box::pin(self.claim_and_run(job, slot, delivery)).await
+    }
+
+    async fn claim_and_run(&self, mut job: Arc<Envelope>, mut slot: Slot, delivery: &mut Hold) -> bool {
         loop {
             let claim = match self.take_turn(&job, &mut slot, delivery).await {
                 Turn::Run(claim) => claim,
                 Turn::Settled => return true,
                 Turn::HandBack => return false,
             };
-            // Boxed, so that the jobs that only wait for a slot stay small.
-            let ran = Box::pin(self.answer_unless_stopped(&mut job, &claim, &mut slot, delivery)).await;
+            let ran = self.answer_unless_stopped(&mut job, &claim, &mut slot, delivery).await;
             slot.release_unless_suspect();
             if let Some(ran) = ran
                 && self.finish(&claim, &job, ran).await

@@ -1,7 +1,7 @@
 //! One RabbitMQ node, or a cluster of them.
 
 use crate::{
-    process::{Process, free_port, output_of, servers, until_listening},
+    process::{Process, free_port, output_of, servers, until, until_listening},
     relay::Relay,
 };
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use std::{
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
-use tokio::sync::Mutex;
+use tokio::{net::TcpStream, sync::Mutex};
 
 pub struct Node {
     pub port: u16,
@@ -66,7 +66,10 @@ impl Node {
     }
 
     pub async fn end(&self, signal: &str) -> Result<()> {
-        self.process.lock().await.take().context("the node is not running")?.end(signal).await
+        self.process.lock().await.take().context("the node is not running")?.end(signal).await?;
+        // The script ends before the node does.
+        until("the port is closed", || async { TcpStream::connect(("127.0.0.1", self.port)).await.is_err() })
+            .await
     }
 
     pub async fn control(&self, arguments: &[&str]) -> Result<String> {
