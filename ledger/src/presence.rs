@@ -28,6 +28,8 @@ pub struct Presence {
     pub worker: String,
     /// The worker's version.
     pub version: String,
+    /// Each kind of job that it runs, with the latest version. One without a version stands for every kind.
+    pub handles: Vec<(String, Option<u32>)>,
     /// Jobs that it has taken and not yet acked.
     pub in_hand: u64,
     /// Of those, the jobs beyond the first of each message.

@@ -40,6 +40,7 @@ impl RunningPool {
             pool: id,
             worker: self.identity.name.clone(),
             version: self.identity.version.clone(),
+            handles: self.handles(),
             in_hand: self.holdings.jobs.load(Relaxed),
             riders: self.holdings.riders.load(Relaxed),
             braking: self.brake.lock().is_on(),

@@ -26,6 +26,11 @@ pub(crate) fn set_aside(job: &Header) -> Failure {
     deferred(job, Duration::from_secs(2), "low-priority jobs are set aside".into())
 }
 
+/// For a job that only other workers can run.
+pub(crate) fn left_to_others(job: &Header, reason: String) -> Failure {
+    deferred(job, Duration::from_millis(100), reason)
+}
+
 /// With no turn to wait for, a job looks again later each time.
 fn deferred(job: &Header, first: Duration, reason: String) -> Failure {
     let wait = (first * (1 + job.step.min(1000) / 2)).min(Duration::from_secs(30));

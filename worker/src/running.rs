@@ -15,6 +15,7 @@ use crate::{
     policy::Judges,
     pool::RouteSpec,
     prefetch::Intake,
+    quota::left_to_others,
     screen::Screen,
     seats::Seats,
     shadow::Shadowing,
@@ -178,8 +179,19 @@ impl RunningPool {
         own.or_else(|| self.routes.iter().find(|route| route.version.is_none())).ok_or_else(|| {
             let message =
                 format!("this worker has no handler for version {} of {:?} jobs", job.version, job.kind);
+            let fits = |(kind, version): &(String, Option<u32>)| {
+                version.is_none_or(|version| *kind == job.kind && version >= job.version)
+            };
+            // Otherwise many older workers would spend its attempts before a newer one met it.
+            if self.fleet.load().iter().flat_map(|pool| &pool.handles).any(fits) {
+                return left_to_others(job, format!("{message}; another has"));
+            }
             Failure::new(FailureKind::Unknown, message)
         })
+    }
+
+    pub fn handles(&self) -> Vec<(String, Option<u32>)> {
+        self.routes.iter().map(|route| (route.kind.to_string(), route.version)).collect()
     }
 
     /// Runs until `stop`, then gives running jobs until `drain` to end. The heartbeat goes on meanwhile.
