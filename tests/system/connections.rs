@@ -116,3 +116,19 @@ async fn a_claim_that_a_failover_brings_back_does_not_block_its_key() {
     assert_eq!(within_limit(job.await.unwrap().wait()).await.unwrap().state, State::Done);
     assert_eq!(calls.total(), 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_queues_message_is_sent_at_once_but_confirmed_only_if_the_broker_lasts_a_second() {
+    let Network { servers, rabbit, redis: _redis, backend } = network().await;
+    let (direct, began) = (servers.backend(), std::time::Instant::now());
+    backend.broker.declare("notes:kept").await.unwrap();
+    assert_eq!(backend.broker.publish("notes:kept", vec!["1".into()]).await, [Ok(())]);
+    assert!(began.elapsed() >= secs(1), "{:?}", began.elapsed());
+
+    let crash = async {
+        eventually("it is in the queue", || async { messages_in(&direct, "lost").await > 0 }).await;
+        rabbit.set(Link::Down);
+    };
+    let (confirms, ()) = tokio::join!(backend.broker.publish("notes:lost", vec!["1".into()]), crash);
+    assert!(matches!(confirms[..], [Err(Error::Unavailable(_))]), "{confirms:?}");
+}

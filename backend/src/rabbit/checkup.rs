@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 /// Asks one node.
 pub(crate) async fn facts(node: AMQPUri, namespace: &str) -> Result<RabbitFacts> {
-    let link = Link::new(std::slice::from_ref(&node), "backstop doctor");
+    let link = Link::new(std::slice::from_ref(&node), Default::default(), "backstop doctor");
     let silent = |words| link.error(words);
     let greeting = patiently(async { Ok(link.version().await.map(String::from)) }, silent);
     let (channel, version) =

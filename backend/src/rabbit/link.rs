@@ -1,4 +1,4 @@
-use super::{channel::OwnedChannel, greeting, url::address};
+use super::{births::Births, channel::OwnedChannel, greeting, url::address};
 use crate::{choices::Choices, unavailable::unavailable};
 use backstop_job::{Error, Result};
 use lapin::{Connection, ConnectionProperties, uri::AMQPUri};
@@ -23,15 +23,17 @@ const REPEAT_PAUSE: Duration = Duration::from_millis(100);
 /// stays off, since delivery tags die with their channel.
 pub(super) struct Link {
     nodes: Choices<AMQPUri>,
+    /// Shared with the broker's other links.
+    pub births: Arc<Births>,
     name: &'static str,
     connection: Mutex<Option<Arc<Connection>>>,
     version: OnceCell<Option<String>>,
 }
 
 impl Link {
-    pub fn new(nodes: &[AMQPUri], name: &'static str) -> Self {
+    pub fn new(nodes: &[AMQPUri], births: Arc<Births>, name: &'static str) -> Self {
         let nodes = Choices::new(nodes.iter().map(|uri| (address(uri), uri.clone())));
-        Self { nodes, name, connection: Mutex::default(), version: OnceCell::new() }
+        Self { nodes, births, name, connection: Mutex::default(), version: OnceCell::new() }
     }
 
     /// Makes a request, which must be safe to repeat, on a channel of its own.
@@ -79,7 +81,7 @@ impl Link {
         self.in_time(connection.close(200, "done".into())).await?.map_err(|error| self.error(error))
     }
 
-    async fn in_time<T>(&self, request: impl Future<Output = T>) -> Result<T> {
+    pub async fn in_time<T>(&self, request: impl Future<Output = T>) -> Result<T> {
         let deadline = self.deadline();
         timeout(deadline, request).await.map_err(|_| self.error(format!("no answer in {deadline:?}")))
     }

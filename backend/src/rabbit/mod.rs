@@ -1,6 +1,7 @@
 //! The broker on RabbitMQ: quorum queues, persistent messages and publisher confirms.
 
 mod acks;
+mod births;
 mod channel;
 pub(crate) mod checkup;
 mod greeting;
@@ -33,12 +34,12 @@ pub(crate) struct RabbitBroker {
 
 impl RabbitBroker {
     pub fn new(url: &str, namespace: &str) -> Result<Self> {
-        let nodes = url::parse(url)?;
+        let (nodes, births) = (url::parse(url)?, Arc::default());
         Ok(Self {
             namespace: namespace.into(),
-            publishing: Arc::new(Link::new(&nodes, "backstop publisher")),
-            consuming: Link::new(&nodes, "backstop consumer"),
-            peeking: Link::new(&nodes, "backstop peeker"),
+            publishing: Arc::new(Link::new(&nodes, Arc::clone(&births), "backstop publisher")),
+            consuming: Link::new(&nodes, Arc::clone(&births), "backstop consumer"),
+            peeking: Link::new(&nodes, Arc::clone(&births), "backstop peeker"),
             publishers: Mutex::default(),
         })
     }

@@ -6,7 +6,7 @@ use lapin::{BasicProperties, Channel, Confirmation, options::BasicPublishOptions
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 
 /// Messages that may await their confirms at once.
@@ -103,7 +103,7 @@ impl Window {
         let (channel, deadline) = (channel.await.map_err(Break::Stalled)?, link.deadline());
         let unconfirmed = |request: &Request| request.messages[request.confirmed..].to_vec();
         let mut unsent: VecDeque<Bytes> = self.open.iter().flat_map(unconfirmed).collect();
-        let mut in_flight = FuturesOrdered::new();
+        let (mut in_flight, mut is_grown) = (FuturesOrdered::new(), false);
         let mut silence = pin!(sleep(deadline));
         loop {
             let room = (WINDOW - in_flight.len()).min(unsent.len());
@@ -111,6 +111,9 @@ impl Window {
             tokio::select! {
                 biased;
                 Some(first) = in_flight.next() => {
+                    if !std::mem::replace(&mut is_grown, true) {
+                        outlast_infancy(&link, &channel, queue).await.map_err(Break::Lost)?;
+                    }
                     let ready = std::iter::from_fn(|| in_flight.next().now_or_never().flatten());
                     for confirm in std::iter::once(first).chain(ready) {
                         self.confirm_next(confirm.map_err(|error| Break::Lost(link.error(error)))?)?;
@@ -147,6 +150,17 @@ impl Window {
         }
         Ok(())
     }
+}
+
+/// Waits until a new queue would outlast a crash, and then for a sign that there was none.
+async fn outlast_infancy(link: &Link, channel: &Channel, queue: &str) -> Result<()> {
+    if link.births.safe_at(queue).is_none() {
+        return Ok(());
+    }
+    while let Some(safe_at) = link.births.safe_at(queue).filter(|safe_at| *safe_at > Instant::now()) {
+        sleep_until(safe_at).await;
+    }
+    link.in_time(channel.basic_qos(0, Default::default())).await?.map_err(|error| link.error(error))
 }
 
 async fn send(channel: &Channel, queue: &str, message: Bytes) -> lapin::Result<Confirmation> {

@@ -48,14 +48,16 @@ impl Link {
         queue: &str,
         request: impl Fn(OwnedChannel, Depth) -> F,
     ) -> Result<T> {
-        if self.depth(queue).await?.is_none()
-            && self.version().await.is_none_or(|version| version.starts_with("3."))
-        {
+        let is_missing = self.depth(queue).await?.is_none();
+        if is_missing && self.version().await.is_none_or(|version| version.starts_with("3.")) {
             sleep(CANCEL_TIME).await;
         }
-        let request = &request;
+        let (request, note_birth) = (&request, || is_missing.then(|| self.births.note(queue)));
         let reply = self.on_new_channel(|channel| async move {
+            // Before too, since another link can find the queue while this one waits for the reply.
+            note_birth();
             let depth = depth_of(declare(&channel, queue).await?);
+            note_birth();
             request(channel, depth).await
         });
         reply.await
