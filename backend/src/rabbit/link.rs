@@ -15,8 +15,8 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 const DEADLINE_WITH_SPARES: Duration = Duration::from_secs(15);
 /// Under the deadline, so that the error gives each node's own cause.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(9);
-/// How often a request is repeated when the connection breaks under it.
-const REPEATS: u32 = 3;
+/// How often a request is repeated when the connection breaks under it. The pauses add up to 6.6 s.
+const REPEATS: u32 = 12;
 const REPEAT_PAUSE: Duration = Duration::from_millis(100);
 
 /// One connection to any of the nodes, opened again whenever it is found lost. lapin's own recovery
