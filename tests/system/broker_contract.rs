@@ -122,3 +122,31 @@ async fn namespaces_share_servers_without_meeting() {
     assert_eq!((messages_in(&ours, "main").await, messages_in(&theirs, "main").await), (1, 0));
     assert!(backstop::Producer::new(theirs).enqueue(note("b")).key("k").await.is_ok());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn subscribing_to_a_queue_that_another_is_making_costs_no_other_subscription() {
+    let servers = Servers::start();
+    let (ours, theirs) = (servers.backend(), servers.backend());
+    let mut bystander = ours.broker.subscribe(LANE, 1).await.unwrap();
+    for round in 0..25 {
+        let queue = format!("new:{round}");
+        let subscribe = async {
+            tokio::time::sleep(millis(round % 5)).await;
+            ours.broker.subscribe(&queue, 1).await.map(drop)
+        };
+        assert_eq!(tokio::join!(theirs.broker.declare(&queue), subscribe), (Ok(()), Ok(())));
+    }
+    publish(&theirs, 0..1).await;
+    assert_eq!(numbers(&take(&mut bystander, 1).await), [0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_queue_that_is_deleted_and_made_again_at_once_still_ends_its_subscription() {
+    let backend = Servers::start().backend();
+    for _ in 0..5 {
+        let mut subscription = backend.broker.subscribe(LANE, 1).await.unwrap();
+        backend.broker.delete(LANE).await.unwrap();
+        backend.broker.declare(LANE).await.unwrap();
+        assert!(timeout(secs(20), subscription.next()).await.unwrap().is_none());
+    }
+}

@@ -34,6 +34,7 @@ mod control;
 mod crashes;
 mod dead;
 mod degrading;
+mod deployments;
 mod docs;
 mod erasure;
 mod fairness;

@@ -62,7 +62,25 @@ async fn entry(backend: &Backend, number: u16) -> Option<Entry> {
     backend.store.entries(QUEUE, Shelf::Review, &[id(number)]).await.unwrap().remove(0)
 }
 
-on_both_backends! {
+/// Also on a cluster, as a user with only the manual's permissions.
+macro_rules! on_every_store {
+    ($(async fn $name:ident($backend:ident) $body:block)*) => {
+        on_both_backends! { $(async fn $name($backend) $body)* }
+
+        mod cluster {
+            use super::*;
+            $(
+                #[tokio::test(flavor = "multi_thread")]
+                async fn $name() {
+                    let $backend = crate::deployments::on_shared_cluster();
+                    within_limit(async $body).await;
+                }
+            )*
+        }
+    };
+}
+
+on_every_store! {
     async fn a_write_needs_its_condition_and_sees_the_writes_before_it(backend) {
         use Written::*;
         let (changes, expected): (Vec<_>, Vec<_>) = [
@@ -248,4 +266,58 @@ async fn the_epoch_changes_when_redis_evicts_and_scripts_outlast_a_flush() {
     assert_eq!(backend.store.epoch().await.unwrap(), epoch);
     servers.redis(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", "1"]);
     eventually("the epoch changes", || async { backend.store.epoch().await.unwrap() != epoch }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shelf_that_loses_any_one_key_is_emptied_or_does_without_payloads() {
+    let servers = Servers::start();
+    let (backend, store) = (servers.backend(), servers.backend().store);
+    let listed =
+        || vec![EntryWrite { room: Some(9), group: Some(Digest([1; 16])), ..parked(1, 1, 0) }, retired(2, 2)];
+    index(&backend, listed()).await;
+    let keys = servers.redis_keys();
+    assert_eq!(keys.len(), 9);
+    for key in keys {
+        assert_eq!(store.tally(QUEUE, Shelf::Review).await, Ok(Tally { parked: 1, retired: 1 }));
+        assert_eq!(entry(&backend, 1).await, Some(parked(1, 1, 0).entry));
+        servers.redis(&["DEL", &key]);
+        let tally = store.tally(QUEUE, Shelf::Review).await.unwrap();
+        let left = if key.contains("payload") { (1, 7) } else { (0, 0) };
+        assert_eq!((tally.parked, servers.redis_keys().len()), left, "{key}");
+        index(&backend, listed()).await;
+    }
+
+    index(
+        &backend,
+        Vec::from_iter(listed().into_iter().map(|write| EntryWrite { shelf: Shelf::Dead, ..write })),
+    )
+    .await;
+    for key in servers.redis_keys().iter().filter(|key| key.contains("dead:group")) {
+        servers.redis(&["DEL", key]);
+    }
+    assert_eq!(store.tally(QUEUE, Shelf::Dead).await, Ok(Tally::default()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pile_that_loses_any_one_key_starts_afresh() {
+    let (servers, pile) = (Servers::start(), Pile { name: "pile", max_age: secs(600), budget: 2000 });
+    let store = servers.backend().store;
+    let put =
+        async |number| store.pile_put(QUEUE, pile, &[(Digest([number; 16]), "value".into())]).await.unwrap();
+    put(1).await;
+    let keys = servers.redis_keys();
+    assert_eq!(keys.len(), 3);
+    for key in keys {
+        servers.redis(&["DEL", &key]);
+        put(2).await;
+        assert_eq!(store.pile_get(QUEUE, "pile", &[Digest([1; 16])]).await, Ok(vec![None]), "{key}");
+        assert_eq!(store.pile_page(QUEUE, "pile", 0).await.unwrap().len(), 1, "{key}");
+        servers.redis(&["DEL", &key]);
+        assert_eq!(
+            (store.pile_page(QUEUE, "pile", 0).await, servers.redis_keys()),
+            (Ok(vec![]), vec![]),
+            "{key}"
+        );
+        put(1).await;
+    }
 }

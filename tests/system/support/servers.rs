@@ -1,11 +1,16 @@
 //! Throwaway servers: containers where a Docker engine runs, and local programs otherwise.
+//!
+//! `BACKSTOP_RABBITMQ_VERSION` and `BACKSTOP_REDIS_VERSION` choose them, as they do for `compose/servers.sh`.
+
+mod groups;
 
 use backstop::{Backend, JobId};
 use std::{
     net::{TcpListener, TcpStream},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
-        LazyLock,
+        LazyLock, Once,
         atomic::{AtomicU16, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -15,14 +20,8 @@ use testcontainers::{GenericImage, ImageExt, core::WaitFor, runners::SyncRunner}
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compose/servers.sh");
 const ERLANG_ARGUMENTS: &str = "RABBITMQ_SERVER_START_ARGS";
 
-static HAS_DOCKER: LazyLock<bool> = LazyLock::new(|| {
-    let has_docker = Command::new("docker").arg("info").output().is_ok_and(|output| output.status.success());
-    assert!(
-        has_docker || Command::new(SCRIPT).arg("install").status().unwrap().success(),
-        "the servers can be installed"
-    );
-    has_docker
-});
+static HAS_DOCKER: LazyLock<bool> =
+    LazyLock::new(|| Command::new("docker").arg("info").output().is_ok_and(|output| output.status.success()));
 
 /// RabbitMQ is slow to start, so the tests share one, each in a namespace of its own.
 static RABBITMQ: LazyLock<Server> = LazyLock::new(start_rabbitmq);
@@ -39,7 +38,18 @@ fn start_rabbitmq() -> Server {
 }
 
 fn start_rabbitmq_with(arguments: &str) -> Server {
-    Server::start(("rabbitmq", "4.2", 5672), "Server startup complete", arguments)
+    let version = chosen("BACKSTOP_RABBITMQ_VERSION", "4.2");
+    Server::start("rabbitmq", ("rabbitmq", &version, 5672), "Server startup complete", arguments)
+}
+
+fn start_redis() -> Server {
+    let version = chosen("BACKSTOP_REDIS_VERSION", "8");
+    let image = if version == "valkey" { ("valkey/valkey", "9", 6379) } else { ("redis", &*version, 6379) };
+    Server::start("redis", image, "Ready to accept connections", "")
+}
+
+fn chosen(variable: &str, default: &str) -> String {
+    std::env::var(variable).ok().filter(|version| !version.is_empty()).unwrap_or(default.into())
 }
 
 /// The shared RabbitMQ, and a Redis that this test alone uses.
@@ -47,7 +57,7 @@ pub struct Servers {
     pub amqp_port: u16,
     pub redis_port: u16,
     pub namespace: String,
-    _redis: Server,
+    redis: Server,
 }
 
 impl Servers {
@@ -63,12 +73,16 @@ impl Servers {
         Self::on(&IMPATIENT_RABBITMQ)
     }
 
+    /// The shared RabbitMQ, for a test that brings its own Redis.
+    pub fn amqp_url() -> String {
+        format!("amqp://127.0.0.1:{}", std::thread::spawn(|| RABBITMQ.port).join().expect("RabbitMQ starts"))
+    }
+
     fn on(rabbitmq: &'static LazyLock<Server>) -> Self {
         // testcontainers runs its own runtime, which cannot start inside a test's.
-        let start =
-            || (rabbitmq.port, Server::start(("redis", "8", 6379), "Ready to accept connections", ""));
+        let start = || (rabbitmq.port, start_redis());
         let (amqp_port, redis) = std::thread::spawn(start).join().expect("the servers start");
-        Self { amqp_port, redis_port: redis.port, namespace: JobId::random().to_string(), _redis: redis }
+        Self { amqp_port, redis_port: redis.port, namespace: JobId::random().to_string(), redis }
     }
 
     pub fn backend(&self) -> Backend {
@@ -85,53 +99,107 @@ impl Servers {
         self.try_redis(command).unwrap();
     }
 
+    pub fn redis_keys(&self) -> Vec<String> {
+        self.redis.ask(&["KEYS", "*"])
+    }
+
     pub fn try_redis(&self, command: &[&str]) -> Result<(), String> {
-        let mut redis =
-            redis::Client::open(("127.0.0.1", self.redis_port)).unwrap().get_connection().unwrap();
-        redis::Cmd::new().arg(command).exec(&mut redis).map_err(|error| error.to_string())
+        self.redis.try_ask(command).map_err(|error| error.to_string())
     }
 }
 
-/// Its keeper removes it when its standard input closes: on drop, and also if the tests are killed.
-struct Server {
-    port: u16,
+/// Its keeper kills it when its standard input closes: on drop, and also if the tests are killed.
+pub struct Server {
+    pub port: u16,
+    /// Its listener for TLS, if it has one.
+    pub tls_port: u16,
+    /// A local program's data.
+    folder: PathBuf,
     keeper: Child,
 }
 
+fn keeper(script: &str, arguments: &[&str]) -> Command {
+    let mut keeper = Command::new("bash");
+    keeper.args(["-c", script, "keeper"]).args(arguments);
+    keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    keeper
+}
+
 impl Server {
-    fn start((name, tag, container_port): (&str, &str, u16), ready: &str, erlang_arguments: &str) -> Self {
-        let keep = |script: &str, arguments: &[&str]| {
-            let mut keeper = Command::new("bash");
-            keeper
-                .args(["-c", script, "keeper"])
-                .args(arguments)
-                .env(ERLANG_ARGUMENTS, erlang_arguments)
-                .stdin(Stdio::piped());
-            keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
-        };
-        if *HAS_DOCKER {
-            let image = GenericImage::new(name, tag).with_exposed_port(container_port.into());
-            let container = image
-                .with_wait_for(WaitFor::message_on_stdout(ready))
-                .with_env_var(ERLANG_ARGUMENTS, erlang_arguments)
-                .start()
-                .unwrap();
-            let keeper =
-                keep(r#"trap '' INT TERM HUP; read -r; docker rm --force --volumes "$1""#, &[container.id()]);
-            let port = container.get_host_port_ipv4(container_port).unwrap();
-            std::mem::forget(container);
-            return Self { port, keeper };
+    fn start(
+        name: &str,
+        (image, tag, container_port): (&str, &str, u16),
+        ready: &str,
+        erlang_arguments: &str,
+    ) -> Self {
+        if !*HAS_DOCKER {
+            return Self::local(name, (ERLANG_ARGUMENTS, erlang_arguments));
         }
-        let port = free_port();
-        let script = r#"set -m; dir=$(mktemp -d); "$1" "$2" "$dir" "$3" </dev/null &
-            trap '' INT TERM HUP; read -r; kill -KILL -- -$!; wait; rm -rf "$dir""#;
-        let server = Self { port, keeper: keep(script, &[SCRIPT, name, &port.to_string()]) };
-        let began = Instant::now();
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            assert!(began.elapsed() < Duration::from_secs(120), "{name} did not start; try `{SCRIPT} start`");
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        let image = GenericImage::new(image, tag).with_exposed_port(container_port.into());
+        let container = image
+            .with_wait_for(WaitFor::message_on_stdout(ready))
+            .with_env_var(ERLANG_ARGUMENTS, erlang_arguments)
+            .start()
+            .unwrap();
+        let script = r#"trap '' INT TERM HUP; read -r; docker rm --force --volumes "$1""#;
+        let keeper = keeper(script, &[container.id()]).spawn().unwrap();
+        let port = container.get_host_port_ipv4(container_port).unwrap();
+        std::mem::forget(container);
+        Self { port, tls_port: 0, folder: PathBuf::new(), keeper }
+    }
+
+    fn local(name: &str, (variable, value): (&str, &str)) -> Self {
+        static INSTALL: Once = Once::new();
+        INSTALL.call_once(|| {
+            assert!(
+                Command::new(SCRIPT).arg("install").status().unwrap().success(),
+                "the servers can be installed"
+            );
+        });
+        let (port, folder) = (free_port(), tempfile::tempdir().unwrap().keep());
+        let script = r#"set -m; "$1" "$2" "$3" "$4" </dev/null &
+            trap '' INT TERM HUP; read -r; kill -KILL -- -$!; wait; rm -rf "$3""#;
+        let mut keeper = keeper(script, &[SCRIPT, name, folder.to_str().unwrap(), &port.to_string()]);
+        let server = Self { port, tls_port: 0, folder, keeper: keeper.env(variable, value).spawn().unwrap() };
+        wait_until(&format!("{name} listens; try `{SCRIPT} start`"), || listens(port));
         server
+    }
+
+    pub fn ask<T: redis::FromRedisValue>(&self, command: &[&str]) -> T {
+        self.try_ask(command).unwrap()
+    }
+
+    pub fn try_ask<T: redis::FromRedisValue>(&self, command: &[&str]) -> redis::RedisResult<T> {
+        redis::Cmd::new()
+            .arg(command)
+            .query(&mut redis::Client::open(("127.0.0.1", self.port))?.get_connection()?)
+    }
+
+    /// Runs a line of shell in which `rabbitmqctl` reaches this local RabbitMQ.
+    pub fn administer(&self, line: &str) {
+        let tool = format!(
+            r#"rabbitmqctl() {{ "$0" exec env HOME="$FOLDER" rabbitmqctl -n backstop{}@localhost "$@"; }}"#,
+            self.port
+        );
+        let mut shell = Command::new("bash");
+        let output = shell
+            .args(["-ec", &format!("{tool}\n{line}"), SCRIPT])
+            .env("FOLDER", &self.folder)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+    }
+}
+
+fn listens(port: u16) -> bool {
+    TcpStream::connect(("127.0.0.1", port)).is_ok()
+}
+
+fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120), "it never came true that {what}");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 
