@@ -39,6 +39,9 @@ struct Episode {
     /// The least and the most calls a second that the provider takes, if calls were paced.
     bounds: Option<(f64, f64)>,
     strikes: u32,
+    /// Whether it was refused after a few calls, again and again, so that the rate may not be the cause.
+    #[serde(default)]
+    is_doubted: bool,
 }
 
 impl Throttle {
@@ -52,16 +55,21 @@ impl Throttle {
             episode.resumes = episode.resumes.max(now + backoff);
             return;
         }
-        let mut next =
-            Episode { began, pause, resumes: now + pause, accepted: Vec::new(), bounds: None, strikes: 0 };
+        // The count of strikes starts again with no rate, but the doubt outlasts that.
+        let is_doubted = self.0.as_ref().is_some_and(|last| {
+            last.strikes >= STRIKES && began.since(last.resumes) < TOO_SOON.0 * last.span()
+        });
+        let (resumes, accepted) = (now + pause, Vec::new());
+        let mut next = Episode { began, pause, resumes, accepted, bounds: None, strikes: 0, is_doubted };
         if let Some((last, rate)) = self.0.as_ref().zip(self.rate(began)) {
             let ran = began.since(last.resumes);
-            let is_strike =
-                ran < last.hold().min(TOO_SOON.0 * last.span()) || rate * ran.as_secs_f64() < TOO_SOON.1;
+            let took_few = rate * ran.as_secs_f64() < TOO_SOON.1;
+            let is_strike = took_few || ran < last.hold().min(TOO_SOON.0 * last.span());
             // A span with a pause in it shows less than the provider takes.
             let least = if ran < last.span() { last.taken() * CUT } else { 0.0 };
             next.bounds = Some((least, if is_strike { rate * CUT } else { rate }));
             next.strikes = if is_strike { last.strikes + 1 } else { 0 };
+            next.is_doubted = took_few && (last.is_doubted || last.strikes > 0);
         }
         self.0 = Some(next);
     }
@@ -87,10 +95,10 @@ impl Throttle {
         let episode = self.0.as_ref().filter(|episode| episode.strikes < STRIKES)?;
         let (taken, ran, hold) = (episode.taken(), now.since(episode.resumes), episode.hold());
         let climbed = ran.saturating_sub(hold).as_secs_f64();
-        let rate = if hold.is_zero() {
-            taken.max(FIRST_GUESS) * (1.25 * climbed).exp2()
-        } else if ran < hold {
+        let rate = if ran < hold {
             taken * (HOLD_FROM + (1.0 - HOLD_FROM) * ran.div_duration_f64(hold))
+        } else if hold.is_zero() || episode.is_doubted {
+            taken.max(FIRST_GUESS) * (1.25 * climbed).exp2()
         } else {
             taken * (climbed / 4.0).powi(2).exp2()
         };
@@ -116,6 +124,9 @@ impl Episode {
     fn hold(&self) -> Duration {
         if self.bounds.is_none() || self.accepted.iter().all(|(_, calls)| *calls == 0) {
             return Duration::ZERO;
+        } else if self.is_doubted {
+            // Just long enough to show that this rate is taken.
+            return TOO_SOON.0 * self.span();
         }
         self.pause.saturating_mul(HOLD_PAUSES).clamp(HOLDS.0, HOLDS.1)
     }
@@ -231,5 +242,19 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (taken, _) = run(Box::new(move |_| random.f64() > 0.1), 50, 60);
         assert!(taken > 60.0 * 15.0, "{taken}");
+    }
+
+    #[test]
+    fn a_storm_that_had_nothing_to_do_with_the_rate_is_soon_forgotten() {
+        for (share, pause) in [(0.3, 250), (0.3, 1000), (0.8, 250), (0.8, 1000), (1.0, 1000)] {
+            for seed in 0..10 {
+                let storm = || -> Provider {
+                    let mut random = fastrand::Rng::with_seed(seed);
+                    Box::new(move |now| now > 60_300 + 1000 * (20 + seed) || random.f64() > share)
+                };
+                let [early, late] = [10, 11].map(|after| run(storm(), pause, 20 + seed + after).0);
+                assert!(late - early > 100.0, "{share}, {pause} ms, {seed}: {} a second", late - early);
+            }
+        }
     }
 }
