@@ -8,7 +8,7 @@ use reqwest::{
     redirect::Policy,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 use tokio::time::Instant;
 
 const AZURE_API_VERSION: &str = "2024-09-01";
@@ -47,8 +47,12 @@ impl Endpoint {
         let client = Client::builder()
             .default_headers(headers)
             .redirect(Policy::none())
-            .retry(reqwest::retry::never())
-            .build();
+            .retry(reqwest::retry::never());
+        // So would a proxy, of what is meant for this host.
+        let address = url.host_str().and_then(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().ok());
+        let client =
+            if address.is_some_and(|address| address.is_loopback()) { client.no_proxy() } else { client }
+                .build();
         let client = client.map_err(|error| invalid(error.to_string()))?;
         Ok(Self { name: name.into(), client, url, warned: Mutex::default() })
     }
