@@ -48,8 +48,13 @@ fn invalid(message: impl Into<String>) -> anyhow::Error {
 
 fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| refuse(&error));
-    let filter = if arguments.command.is_service() { "backstop=info" } else { "backstop=warn" };
-    let telemetry = Telemetry::new(filter).format(arguments.log_format).writer(|| output::Stderr).start();
+    let telemetry = match &arguments.command {
+        // Its failures are simulated, and must not pass for real ones.
+        Command::Drill(_) => Telemetry::new("off").without_traces(),
+        command if command.is_service() => Telemetry::new("backstop=info"),
+        _ => Telemetry::new("backstop=warn"),
+    };
+    let telemetry = telemetry.format(arguments.log_format).writer(|| output::Stderr).start();
     let ran = telemetry.map_err(anyhow::Error::from).and_then(|_flush| run(arguments));
     let exit = ran.unwrap_or_else(|error| {
         // The reader has all it wants, as with `| head`.

@@ -39,6 +39,7 @@ pub struct Telemetry {
     filter: String,
     format: Option<LogFormat>,
     writer: BoxMakeWriter,
+    exports: bool,
 }
 
 /// Sends the last spans when it is dropped, so keep it until the program ends.
@@ -48,7 +49,7 @@ pub struct Flush(Option<SdkTracerProvider>);
 impl Telemetry {
     /// Logs what `filter` lets through, such as `backstop=info`, unless `BACKSTOP_LOG` has another.
     pub fn new(filter: impl Into<String>) -> Self {
-        Self { filter: filter.into(), format: None, writer: BoxMakeWriter::new(io::stderr) }
+        Self { filter: filter.into(), format: None, writer: BoxMakeWriter::new(io::stderr), exports: true }
     }
 
     /// Takes the place of `BACKSTOP_LOG_FORMAT`.
@@ -61,6 +62,11 @@ impl Telemetry {
         Self { writer: BoxMakeWriter::new(writer), ..self }
     }
 
+    /// Exports no traces, whatever the environment names.
+    pub fn without_traces(self) -> Self {
+        Self { exports: false, ..self }
+    }
+
     /// Becomes the program's `tracing` subscriber. If it fails on the exporter's settings, the log still works.
     pub fn start(self) -> Result<Flush> {
         let format = self.format.map_or_else(LogFormat::from_env, Ok)?;
@@ -71,7 +77,7 @@ impl Telemetry {
             LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).boxed(),
             LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
         };
-        let provider = export::provider();
+        let provider = if self.exports { export::provider() } else { Ok(None) };
         let traces = provider.iter().flatten().next().map(export::layer);
         (tracing_subscriber::registry().with(log.with_filter(filter)).with(traces).try_init())
             .map_err(|error| Error::Invalid(format!("logs and traces cannot be set up: {error}")))?;

@@ -31,6 +31,7 @@ fn every_settings_file_in_the_manual_is_valid_and_fits_the_schema() {
         include_str!("../../docs/providers.md"),
         include_str!("../../docs/operating.md"),
         include_str!("../../docs/outcomes.md"),
+        include_str!("../../docs/drill.md"),
         include_str!("../../docs/schedules.md"),
         include_str!("../../docs/fairness.md"),
         include_str!("../../docs/timing.md"),

@@ -35,6 +35,7 @@ mod crashes;
 mod dead;
 mod degrading;
 mod docs;
+mod drill;
 mod erasure;
 mod fairness;
 mod fallback;

@@ -10,6 +10,7 @@ mod control;
 mod dead;
 mod demo;
 mod doctor;
+mod drill;
 mod enqueue;
 mod erase;
 mod forget;
@@ -88,6 +89,8 @@ pub enum Command {
     Rules(rules::Command),
     /// Forget what a provider or a stretch of time put in the cache and taught the model
     Forget(forget::Arguments),
+    /// Rehearse outages with your settings and a sample file, against a simulated provider
+    Drill(Box<drill::Arguments>),
     /// Time enqueueing and draining no-op jobs, on a queue of their own
     Bench(bench::Arguments),
     /// Print a shell's completion script
@@ -153,6 +156,7 @@ impl Command {
             Self::Model(command) => model::run(command, deployment).await,
             Self::Forget(arguments) => forget::run(arguments, deployment).await,
             Self::Rules(command) => rules::run(command, deployment).await,
+            Self::Drill(arguments) => drill::run(*arguments, deployment).await,
             Self::Bench(arguments) => bench::run(arguments, deployment).await,
         }
     }
