@@ -36,6 +36,7 @@ mod dead;
 mod degrading;
 mod deployments;
 mod docs;
+mod drill;
 mod erasure;
 mod fairness;
 mod fallback;
