@@ -68,20 +68,21 @@ impl Admin {
             }
         }
         let hint = if tenant.is_none() && id.is_none() {
-            " (a tenant's key needs the tenant too, and a row's own id finds only a dead letter or a review item)"
+            " (a tenant's key needs the tenant too, and a row's own id finds only a job that is waiting, in review or dead)"
         } else {
             ""
         };
         Err(Error::NotFound(format!("no job that is remembered has the id or key {name:?}{hint}")))
     }
 
-    /// The slow ways: every record for an id, and the dead letters and review for a row's own id.
+    /// The slow ways: every record for an id, and the parked jobs for a row's own id.
     async fn search(&self, ledger: &Ledger, name: &str, tenant: Option<&str>) -> Result<Option<Keyed>> {
         if let Ok(id) = name.parse() {
             return ledger.search_for_job(id).await;
         }
         let mut items = self.find(ledger.queue(), Shelf::Dead, name).await?;
         items.extend(self.find(ledger.queue(), Shelf::Review, name).await?);
+        items.extend(self.find(ledger.queue(), Shelf::Waiting, name).await?);
         items.retain(|item| tenant.is_none() || item.parked.job.tenant.as_deref() == tenant);
         let only = items.pop().filter(|_| items.is_empty());
         Ok(only.map(|item| (item.parked.job.tenant, item.parked.job.key)))

@@ -1,9 +1,10 @@
 //! Cancel and purge. The record has the last word on which came first, a cancel or a result.
 
 use crate::{
-    Cursor, Ledger, Outbox, Track,
+    Cursor, Ledger, Outbox,
     erase::NOTICE,
     orders::{Order, Purge},
+    presence::Fate,
     record::{Phase, Record, Standing, Stored, key_of, row_key, standing},
     sweep::Errand,
 };
@@ -128,7 +129,7 @@ impl Ledger {
         // Workers hand back the jobs that they have not started, and drop what they get from then on.
         sleep(NOTICE).await;
         let mut purged = 0;
-        for lane in self.lanes().await?.into_iter().filter(|lane| lane.track != Track::Running) {
+        for lane in self.lanes().await? {
             let is_dropped = move |job: Header| async move {
                 let Some(record) =
                     (if purge.covers(&job) { self.withdraw(&job, PURGED).await? } else { None })
@@ -161,10 +162,12 @@ impl Ledger {
             let old = self.stored(job).await?;
             let is_open = match (standing(old.as_ref(), job), &old) {
                 (_, Some(old)) if old.record.id != job.id => return Ok(Some(record)),
-                // A purge lets running jobs end.
-                (Standing::Current, Some(old)) => {
-                    reason == CANCELLED || matches!(old.record.phase, Phase::Queued)
-                }
+                (Standing::Current, Some(old)) if reason == PURGED => match old.record.phase {
+                    // A purge lets a job run on, unless its worker is gone.
+                    Phase::Running { pool, .. } => !matches!(self.fate_of(pool).await?, Fate::Alive),
+                    ref phase => matches!(phase, Phase::Queued),
+                },
+                (Standing::Current, _) => true,
                 (standing, _) => standing == Standing::Ahead,
             };
             if !is_open {

@@ -85,3 +85,18 @@ async fn a_job_of_hours_is_taken_over_when_its_worker_dies_and_stops_when_it_is_
     sleep(secs(3)).await;
     assert!(is_idle(&backend).await && health.pools()[0].calls_in_flight == 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn long_jobs_resume_together_after_several_crashes_and_a_purge_takes_them_once_their_worker_is_gone() {
+    let (backend, calls) = (Backend::memory(), Calls::default());
+    let (producer, admin) = (Producer::new(backend.clone()), Admin::new(backend.clone()));
+    producer.enqueue_all((0..3).map(|_| producer.enqueue(note("endless")))).await.unwrap();
+    for life in 1..=4 {
+        let _worker = start(&backend, plodding(&calls, secs(1)).concurrency(4));
+        sleep(secs(80)).await;
+        assert_eq!((calls.total(), admin.purge(QUEUE, None, &operator()).await), (3 * life, Ok(0)));
+    }
+    sleep(secs(10)).await;
+    assert_eq!(admin.purge(QUEUE, None, &operator()).await, Ok(3));
+    assert!(is_idle(&backend).await);
+}

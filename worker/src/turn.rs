@@ -6,7 +6,7 @@ use crate::{
     slots::{Held, share_of},
 };
 use backstop_job::{Cause, Envelope, Error, Header};
-use backstop_ledger::{Abandoned, Claim, Claimed, Ending};
+use backstop_ledger::{Abandoned, Claim, Claimed, Ending, Track};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -15,6 +15,8 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const NEARLY_DUE: Duration = Duration::from_millis(250);
 /// Each further crash leaves a suspect this many times less company.
 const ISOLATION: u32 = 8;
+/// A long run meets more crashes that are not its own, and isolating it holds up others for longer.
+const LONG_RUNS_EXCUSED: u32 = 3;
 const FATAL_CRASHES_ALONE: u32 = 2;
 
 pub(crate) enum Turn {
@@ -124,7 +126,9 @@ impl RunningPool {
                     // The broker blames every prefetched job for a crash. Here the first takeover runs
                     // normally, and later ones take more and more of the pool, until one runs alone.
                     let section = self.slots.of(&job.job);
-                    let (crashes, capacity) = (abandoned.crashes.total, section.size() as u32);
+                    let excused = if delivery.lane.track == Track::Running { LONG_RUNS_EXCUSED } else { 0 };
+                    let (crashes, capacity) =
+                        (abandoned.crashes.total.saturating_sub(excused), section.size() as u32);
                     let slots = ISOLATION.saturating_pow(crashes.saturating_sub(1)).min(capacity);
                     if slots > 1 || slot.seat.is_none() {
                         *slot = Slot::default();

@@ -148,7 +148,10 @@ impl Purge {
     async fn is_confirmed(&self, admin: &Admin, queue: &str) -> Result<bool> {
         let status = admin.status_of(&[queue.into()]).await?.queues.remove(0);
         let jobs = count(status.backlog + status.waiting, "job");
-        let whose = self.tenant.as_ref().map_or("all".into(), |tenant| format!("those of tenant {tenant:?}"));
+        let whose = self
+            .tenant
+            .as_ref()
+            .map_or("all".into(), |tenant| format!("those among them of tenant {tenant:?}"));
         let warning = format!("{queue} has {jobs} queued or waiting, and this cancels {whose} for good");
         if !stdin().is_terminal() {
             return Err(invalid(format!("{warning}: say --yes")));

@@ -104,12 +104,16 @@ pub async fn run(Arguments { options, source }: Arguments, deployment: &Deployme
         bar.set_position(confirmed);
     }
     bar.finish_and_clear();
-    let repeats =
-        if duplicates > 0 { format!(", {duplicates} of them already known") } else { String::new() };
-    output::note(&format!("{} enqueued on {}{repeats}", count(confirmed, "row"), deployment.queue()));
+    note_enqueued(count(confirmed, "row"), deployment.queue(), duplicates);
     Ok(bad_rows.finish())
 }
 
 pub fn unconfirmed(line: u64) -> String {
     format!("the rows from line {line} on are not confirmed (it is safe to run the same command again)")
+}
+
+pub fn note_enqueued(all: String, queue: &str, duplicates: u64) {
+    let repeats =
+        if duplicates > 0 { format!(", {duplicates} of them already known") } else { String::new() };
+    output::note(&format!("{all} enqueued on {queue}{repeats}"));
 }

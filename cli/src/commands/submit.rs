@@ -1,7 +1,7 @@
 //! Enqueues jobs of any kind, for a queue whose provider is the operator's own server.
 
 use super::{
-    enqueue::{JobOptions, unconfirmed},
+    enqueue::{JobOptions, note_enqueued, unconfirmed},
     waiting::{deadline, outcome_by},
 };
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     deployment::Deployment,
     input::{BadRows, payloads},
     invalid,
-    output::{count, note, print_json},
+    output::{count, print_json},
 };
 use anyhow::{Context, Result};
 use backstop_job::{AnyJob, Digest, Error, Job, Outcome, State, canonical_json};
@@ -50,7 +50,7 @@ pub async fn run(
     options.check(deployment)?;
     let queue = deployment.named_queue.as_deref().ok_or_else(|| invalid("name the queue, with --queue"))?;
     let (producer, mut lines) = (deployment.producer(&deployment.servers()?), payloads(&file)?);
-    let (mut bad_rows, mut confirmed, mut tickets) = (BadRows::default(), 0, Vec::new());
+    let (mut bad_rows, mut confirmed, mut duplicates, mut tickets) = (BadRows::default(), 0, 0, Vec::new());
     while let chunk @ [_, ..] = &lines.by_ref().take(CHUNK).collect::<Result<Vec<_>>>()?[..] {
         let (mut numbers, mut jobs) = (Vec::new(), Vec::new());
         for (line, payload) in chunk {
@@ -70,6 +70,7 @@ pub async fn run(
             match result {
                 Ok(ticket) => {
                     confirmed += 1;
+                    duplicates += u64::from(ticket.is_duplicate());
                     tickets.extend(wait.map(|_| (line, ticket)));
                 }
                 Err(Error::Invalid(problem)) => bad_rows.report(line, &problem),
@@ -77,7 +78,7 @@ pub async fn run(
             }
         }
     }
-    note(&format!("{} enqueued on {queue}", count(confirmed, "job")));
+    note_enqueued(count(confirmed, "job"), queue, duplicates);
     let deadline = deadline(wait);
     let is_settled = |state: State| state.has_ended() || state == State::Review;
     for chunk in tickets.chunks(CHUNK) {

@@ -134,8 +134,15 @@ pub type Payload = (u64, Result<serde_json::Value, String>);
 /// The lines of a JSON Lines file, whatever they hold.
 pub fn payloads(file: &Path) -> Result<impl Iterator<Item = Result<Payload>>> {
     let (mut lines, name) = (lines_of(bytes_of(file)?, None), file.display());
-    Ok(std::iter::from_fn(move || lines.next_filled().transpose()).map(move |line| {
+    Ok(std::iter::from_fn(move || lines.next_filled().transpose()).enumerate().map(move |(index, line)| {
         let line = line.map_err(|error| invalid(format!("{name}: {error}")))?;
+        // Some of its later lines would pass for payloads.
+        if index == 0 && line.text.as_ref().is_ok_and(|text| text.trim_end().ends_with(['{', '[', ','])) {
+            return Err(invalid(format!(
+                "{name}: line {} opens JSON that goes on below; give JSON Lines, a whole payload on each (`jq -c '.[]'` splits a list)",
+                line.number
+            )));
+        }
         Ok((line.number, line.text.and_then(|text| backstop_admin::read_json_line(&text))))
     }))
 }

@@ -133,3 +133,13 @@ proptest! {
         prop_assert_eq!(accounted, lines.len());
     }
 }
+
+#[test]
+fn json_over_several_lines_is_refused_whole_and_gives_no_payload() {
+    for text in ["{\n\"tags\": [\n\"a\"\n]\n}\n", "\r\n[{\"a\": 1},\r\n{\"a\": 2}\r\n]"] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let first = super::payloads(file.path()).unwrap().next().unwrap();
+        assert!(first.unwrap_err().to_string().contains("give JSON Lines"));
+    }
+}

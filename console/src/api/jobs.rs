@@ -86,6 +86,9 @@ struct NewJob {
     /// The results queue that gets its outcomes.
     #[schemars(pattern(r"^[A-Za-z0-9_.-]{1,100}$"))]
     results: Option<String>,
+    /// If its key's job is waiting, in review or only provisionally answered, this one takes its place, with its own times.
+    #[serde(default)]
+    again: bool,
     /// If its key's job is finished, run this one in its place.
     #[serde(default)]
     rerun: bool,
@@ -248,6 +251,7 @@ fn prepare(
     job = new.webhook.iter().fold(job, |job, name| job.webhook(name));
     job = new.results.iter().fold(job, |job, name| job.results(name));
     job = Timing { start: (new.delay_s, new.run_at), end: (new.expire_after_s, new.deadline) }.of(job)?;
+    let job = if new.again { job.again() } else { job };
     Ok(if new.rerun { job.rerun() } else { job })
 }
 

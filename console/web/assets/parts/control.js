@@ -48,7 +48,7 @@ const pauseQueue = (queue) =>
 const purgeQueue = ({ name, backlog, waiting }) =>
   ask({
     title: `Purge ${name}`,
-    text: `This cancels its queued and waiting jobs for good: now ${count(backlog)} and ${count(waiting)}. Those that are running, in review or dead stay.`,
+    text: `This cancels its jobs for good: ${count(backlog)} queued and ${count(waiting)} waiting. Those that are running, in review or dead stay.`,
     fields: [input("Only this tenant's (optional)", "tenant"), whyInput()],
     confirm: "Purge",
     isDanger: true,
