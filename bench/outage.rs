@@ -82,7 +82,7 @@ impl Bench {
         Drill::new((&Settings::default(), "moderation"), options, Bounds::default(), |_| sample)
     }
 
-    /// At a rate that a quarter of 20,000 rows can keep up, so that the model has seen no job.
+    /// At a rate that the last quarter of 20,000 rows can keep up until the fault ends.
     async fn play(&self, scenario: Scenario) -> Result<Figures> {
         let drill = self.drill(50.0, 20 * SECOND)?;
         Ok(drill.play(drill.stage(&self.venue, scenario).await?).await?)

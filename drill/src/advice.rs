@@ -27,9 +27,11 @@ impl Default for Assumptions {
 /// A section of a settings file. `gap` is the mean time between calls, if any were made.
 pub(crate) fn suggest(stand_in: &StandIn, assumed: &Assumptions, gap: Option<Duration>) -> String {
     let (breaker, time) = (&stand_in.provider.breaker, |time| format!("\"{}\"", format_duration(time)));
-    let mut toml = format!("[providers.{}]\n", toml::Value::from(&*stand_in.provider_name));
+    let name = &stand_in.provider_name;
+    let key = if name.contains('.') { format!("\"{name}\"") } else { name.clone() };
+    let mut toml = format!("[providers.{key}]\n");
     let mut add =
-        |rule: String, now: String, line: String| toml += &format!("# {rule}. Now: {now}.\n{line}\n");
+        |rule: String, now: String, line: String| toml += &format!("# {rule}\n{line}  # now {now}\n");
 
     let threshold = ((800.0 * assumed.acceptable_errors).round() / 1000.0).max(0.01);
     add(
@@ -46,14 +48,11 @@ pub(crate) fn suggest(stand_in: &StandIn, assumed: &Assumptions, gap: Option<Dur
             Window::Calls(calls) => format!("{calls} calls"),
             Window::Time(window) => time(window),
         };
-        let rule = format!("The mean gap between calls ({gap:.0?}, measured at this --rate) × 100");
+        let rule = format!("The mean gap between calls ({gap:.0?}, at this --rate) × 100");
         add(rule, now, format!("breaker.window = {}", time(window.max(Duration::from_secs(1)))));
     }
     add(
-        format!(
-            "The provider's usual time to recover ({}, --usual-outage) × 2",
-            format_duration(assumed.usual_outage)
-        ),
+        format!("The usual time to recover ({}, --usual-outage) × 2", format_duration(assumed.usual_outage)),
         time(breaker.cool_down),
         format!("breaker.cool_down = {}", time(assumed.usual_outage.saturating_mul(2).min(DAY))),
     );

@@ -23,19 +23,27 @@ pub struct Bounds {
     /// The time until a guard acts, in the scenarios where every call fails.
     #[serde(rename = "detect_s", serialize_with = "in_seconds")]
     pub detect: Duration,
-    /// The time to recover and, in the `recovery` scenario, to re-check.
+    /// The time to re-check every guess, in the `recovery` scenario.
+    #[serde(rename = "recheck_s", serialize_with = "in_seconds")]
+    pub recheck: Duration,
+    /// The time to recover.
     #[serde(rename = "recover_s", serialize_with = "in_seconds")]
     pub recovery: Duration,
 }
 
 impl Default for Bounds {
     fn default() -> Self {
-        let (detect, recovery) = (Duration::from_secs(10), Duration::from_secs(60));
-        Self { failed: 0, affected: None, waited: 0.12, review: None, wrong: 0.04, detect, recovery }
+        let [detect, recovery, recheck] = [10, 60, 180].map(Duration::from_secs);
+        Self { failed: 0, affected: None, waited: 0.12, review: None, wrong: 0.04, detect, recheck, recovery }
     }
 }
 
 impl Bounds {
+    /// How long after a fault's end it is worth waiting.
+    pub(crate) fn longest_wait(&self, scenario: Scenario) -> Duration {
+        if scenario == Scenario::Recovery { self.recovery.max(self.recheck) } else { self.recovery }
+    }
+
     /// Each names the figure, the bound, and the flag that sets it.
     pub(crate) fn breaches(&self, figures: &Figures, rechecks: bool) -> Vec<String> {
         let of_share = |share, most: Option<f64>, what, flag| {
@@ -62,7 +70,7 @@ impl Bounds {
             of_share(figures.wrong, Some(self.wrong), "were guessed wrongly", "--max-wrong"),
             of_time(figures.detect_s, self.detect, "detect the fault", "--max-detect").filter(|_| is_total),
             of_time(figures.recover_s, self.recovery, "recover", "--max-recover"),
-            of_time(figures.recheck_s, self.recovery, "re-check every guess", "--max-recover")
+            of_time(figures.recheck_s, self.recheck, "re-check every guess", "--max-recheck")
                 .filter(|_| rechecks && scenario == Scenario::Recovery),
         ];
         breaches.into_iter().flatten().collect()

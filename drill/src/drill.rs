@@ -69,6 +69,7 @@ impl Options {
             ("--late", self.late, self.latency.saturating_add(least)),
             ("--usual-outage", self.assumed.usual_outage, least),
             ("--max-recover", bounds.recovery, Duration::ZERO),
+            ("--max-recheck", bounds.recheck, Duration::ZERO),
         ];
         let mistake = times.into_iter().find(|(_, time, least)| !(*least..=HOUR).contains(time));
         Err(Error::Invalid(if let Some((flag, time, least)) = mistake {

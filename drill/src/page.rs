@@ -93,7 +93,7 @@ impl Report {
                 }
                 dl {
                     dt { "Affected" }
-                    dd { "Guessed, sent to a person, failed, or answered after more than " (format_duration(options.late)) ". " (most(bounds.affected)) }
+                    dd { "Guessed, parked, sent to a person, failed, or answered after more than " (format_duration(options.late)) ". " (most(bounds.affected)) }
                     dt { "Waited" } dd { "Parked, for the primary or a person. " (most(Some(bounds.waited))) }
                     dt { "Review" } dd { "Sent to a person because no level answered. " (most(bounds.review)) }
                     dt { "Wrong" } dd { "Guessed otherwise than the primary decides. " (most(Some(bounds.wrong))) }
@@ -103,6 +103,8 @@ impl Report {
                     dd { "From the fault's start until a guard acts. Bound, where every call fails: " (format_duration(bounds.detect)) "." }
                     dt { "Recover" }
                     dd { "From the fault's end until new jobs are unaffected. Bound: " (format_duration(bounds.recovery)) "." }
+                    dt { "Re-check" }
+                    dd { "From the fault's end until the primary has checked every guess. Bound, in recovery: " (format_duration(bounds.recheck)) "." }
                 }
             }
         }
@@ -126,7 +128,7 @@ fn card(figures: &Figures) -> Markup {
             div.facts {
                 p { b { (time(figures.detect_s, "–")) } "to detect" }
                 p { b { (time(figures.recover_s, "never")) } "to recover" }
-                p { b { (time(figures.recheck_s, "never")) } "to re-check" }
+                p { b { (time(figures.recheck_s, "not seen")) } "to re-check" }
                 p { b { (figures.wrongly_allowed) } "wrongly allowed" }
                 p { b { (figures.wrongly_blocked) } "wrongly blocked" }
             }

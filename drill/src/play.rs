@@ -118,7 +118,8 @@ impl Play<'_> {
         self.stage.provider.set_health(options.healthy());
         *self.traffic.jobs_per_s.lock() = options.rate;
         let ended = self.now();
-        while !self.has_recovered(ended) && self.now() < ended + self.drill.bounds.recovery + options.calm {
+        let limit = ended + self.drill.bounds.longest_wait(scenario) + options.calm;
+        while !self.has_recovered(ended) && self.now() < limit {
             self.watch(LOOK_AGAIN).await?;
         }
         Ok(())

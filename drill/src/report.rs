@@ -1,6 +1,6 @@
 //! What a drill found. Its JSON is this type.
 
-use crate::{Bounds, Drill, Figures, Labels, Options, Venue, advice::suggest};
+use crate::{Bounds, Drill, Figures, Labels, Options, Venue, advice::suggest, figures::share};
 use backstop_job::Timestamp;
 use serde::{Serialize, Serializer};
 use std::time::{Duration, SystemTime};
@@ -108,13 +108,20 @@ fn notes(drill: &Drill, scenarios: &[Figures]) -> Vec<String> {
                 .into(),
         );
     }
-    if let Some(calls) = scenarios.iter().find_map(|figures| figures.capacity) {
+    if let Some((calls, last)) =
+        scenarios.iter().find_map(|figures| figures.capacity.zip(figures.steps.last()))
+    {
         let source = match (drill.options.assumed.capacity, drill.capacity()) {
             (Some(_), _) => "as --capacity says",
             (None, Some(_)) => "the rate in the settings",
             (None, None) => "twice the calm's; give --capacity for the real one's",
         };
-        notes.push(format!("Under load the provider took {calls} calls a second: {source}."));
+        let [failed, affected] = [share(last.calls.wasted, last.calls.made), last.affected].map(percent);
+        notes.push(format!(
+            "The load rose to {}, where {failed} of calls failed and {affected} of jobs were affected. \
+             The provider could take {calls} calls a second ({source}).",
+            last.name
+        ));
     }
     if !left_out.is_empty() {
         notes.push(format!("These settings of the queue were left out: {}.", left_out.join(", ")));

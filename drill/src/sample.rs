@@ -38,7 +38,7 @@ impl Sample {
     /// `column` says where the rows' scores are from. With none, scores are made up.
     pub fn new(mut rows: Vec<SampleRow>, column: Option<String>) -> Result<Self> {
         if rows.is_empty() {
-            return Err(Error::Invalid("the sample has no row with a text".into()));
+            return Err(Error::Invalid("the sample has no row that can be used".into()));
         }
         let labels = column.map(|column| Labels::Column { column }).unwrap_or_else(|| {
             let (flagged, words) = made_up(rows.iter().map(|row| row.text.as_str()));

@@ -15,7 +15,7 @@ pub enum Fate {
     Rule,
     /// An earlier verdict on the same content.
     Cache,
-    /// One of those three, but late.
+    /// One of those three, but late, or after the job was parked.
     Late,
     /// Level 1.
     Simplified,
@@ -68,7 +68,7 @@ impl Trail {
             (_, Some(ServedBy::Simplified)) => Fate::Simplified,
             (_, Some(ServedBy::LocalModel)) => Fate::LocalModel,
             (_, Some(ServedBy::Default)) => Fate::Default,
-            _ if is_late => Fate::Late,
+            _ if is_late || self.has_waited => Fate::Late,
             (_, Some(ServedBy::Rule)) => Fate::Rule,
             (_, Some(ServedBy::Cache)) => Fate::Cache,
             _ => Fate::Primary,

@@ -87,6 +87,9 @@ struct Limits {
     /// The time from a fault's end until new jobs are unaffected
     #[arg(long, value_name = "TIME", default_value_t = Bounds::default().recovery.into())]
     max_recover: Duration,
+    /// The time from a fault's end until every guess is re-checked, in the recovery scenario
+    #[arg(long, value_name = "TIME", default_value_t = Bounds::default().recheck.into())]
+    max_recheck: Duration,
 }
 
 /// A bare 0.5 could be a half, or half a percent.
@@ -133,6 +136,7 @@ impl Arguments {
             wrong: limits.max_wrong,
             detect: *limits.max_detect,
             recovery: *limits.max_recover,
+            recheck: *limits.max_recheck,
         }
     }
 }
