@@ -63,8 +63,11 @@ async fn other_queue(backend: Backend, stop: &CancellationToken) -> Result<Vec<u
             seconds.push(now - std::mem::replace(&mut before, now));
         }
     };
-    let (ran, fed, ()) =
-        tokio::join!(Worker::new(backend.clone()).pool(pool).run_until(stop.cancelled()), feed, count);
+    let (ran, fed, ()) = tokio::join!(
+        Worker::new(backend.clone()).without_schedules().pool(pool).run_until(stop.cancelled()),
+        feed,
+        count
+    );
     ran?;
     fed.map(|()| seconds)
 }

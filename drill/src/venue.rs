@@ -13,13 +13,15 @@ const FLEET_ROWS: [&str; 3] = [":fleet", ":queues", ":watch"];
 /// A degrade rule that fires makes a version of the live settings.
 const LIVE_SETTINGS: &str = ":settings";
 
+/// A backend, with the names of its queue and its provider.
+type Opened = (Backend, [String; 2]);
+
 /// Memory, or throwaway namespaces on real servers. [`close`](Self::close) it however the drill ends.
 #[derive(Clone)]
 pub struct Venue {
     servers: Option<Arc<Settings>>,
     prefix: String,
-    /// Each backend, with its queue and its provider.
-    opened: Arc<Mutex<Vec<(Backend, [String; 2])>>>,
+    opened: Arc<Mutex<Vec<Opened>>>,
     tasks: TaskTracker,
     closing: CancellationToken,
 }
