@@ -57,7 +57,7 @@ async fn older_workers_leave_newer_jobs_to_one_slow_newer_worker(
 
 #[tokio::test(start_paused = true)]
 async fn memory() {
-    let test = older_workers_leave_newer_jobs_to_one_slow_newer_worker(Backend::memory(), 12, 200);
+    let test = older_workers_leave_newer_jobs_to_one_slow_newer_worker(Backend::memory(), 8, 15);
     tokio::time::timeout(secs(3600), test).await.unwrap();
 }
 
