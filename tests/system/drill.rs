@@ -1,6 +1,6 @@
 //! `drill --servers` leaves the user's namespace alone, and nothing of its own behind.
 
-use crate::support::{Site, eventually, within_limit};
+use crate::support::{eventually, site::Site, within_limit};
 use backstop::{Admin, Backend, Error};
 use std::{collections::BTreeMap, process::Stdio};
 
