@@ -74,7 +74,7 @@ impl Ledger {
     /// Publishes an outbox, however long the broker is away. The sweep drops what is published twice.
     pub async fn publish_outbox(&self, outbox: Outbox, envelope: &Envelope) {
         let Some(stored) = outbox.0 else { return };
-        Box::pin(async {
+        let publish = async {
             for outgoing in &stored.record.outbox {
                 match outgoing {
                     Outgoing::Park(parked) => {
@@ -88,9 +88,9 @@ impl Ledger {
                     Outgoing::Tell => {}
                 }
             }
-            self.insist(|| self.tell(&envelope.job, &stored.record)).await;
-        })
-        .await;
+        };
+        Box::pin(futures::future::join(publish, self.insist(|| self.tell(&envelope.job, &stored.record))))
+            .await;
     }
 
     /// What a delivery of `job` must publish, now that its key has this record.

@@ -25,6 +25,7 @@ struct Queue {
 struct QueueState {
     ready: VecDeque<Bytes>,
     consumers: u32,
+    deliveries: u64,
     deleted: bool,
 }
 
@@ -116,10 +117,18 @@ async fn settle(held: Arc<Held>, mut settled: mpsc::UnboundedReceiver<Settle>) {
 struct MemorySubscription {
     held: Arc<Held>,
     prefetch: u16,
+    /// Tags count the whole queue's deliveries, so this also says how lately it had one.
     last_tag: u64,
     receipts: mpsc::UnboundedSender<Settle>,
     settler: tokio::task::JoinHandle<()>,
     stopped: bool,
+}
+
+impl MemorySubscription {
+    fn rivals_ahead(&self) -> u64 {
+        let state = self.held.queue.state.lock();
+        (u64::from(state.consumers) - 1).saturating_sub(state.deliveries - self.last_tag)
+    }
 }
 
 #[async_trait]
@@ -136,7 +145,8 @@ impl Subscription for MemorySubscription {
                 if held.len() < self.prefetch.into()
                     && let Some(body) = state.ready.pop_front()
                 {
-                    self.last_tag += 1;
+                    state.deliveries += 1;
+                    self.last_tag = state.deliveries;
                     held.insert(self.last_tag, body.clone());
                     return Some(Delivery {
                         body,
@@ -145,6 +155,10 @@ impl Subscription for MemorySubscription {
                 }
             }
             changed.await;
+            // Subscribers take turns, as on RabbitMQ: the more lately one was served, the longer it stands back.
+            for _ in 0..self.rivals_ahead() {
+                tokio::task::yield_now().await;
+            }
         }
     }
 

@@ -111,7 +111,7 @@ impl Window {
             tokio::select! {
                 biased;
                 Some(first) = in_flight.next() => {
-                    if !std::mem::replace(&mut is_grown, true) {
+                    if first.is_ok() && !std::mem::replace(&mut is_grown, true) {
                         outlast_infancy(&link, &channel, queue).await.map_err(Break::Lost)?;
                     }
                     let ready = std::iter::from_fn(|| in_flight.next().now_or_never().flatten());
