@@ -65,6 +65,11 @@ impl Ledger {
         if self.is_cancelled(job.id) { self.drop_withdrawn(job).await } else { None }
     }
 
+    /// Whether another run, a result or a cancel has taken a claim's place.
+    pub async fn is_overtaken(&self, claim: &Claim, job: &Header) -> bool {
+        matches!(self.stored(job).await, Ok(Some(stored)) if stored.stamp != claim.stamp && !stored.is_mark())
+    }
+
     /// Claims an abandoned job. Call it only when the job can start at once: if the worker dies
     /// after this, the job is blamed.
     pub async fn take_over(&self, abandoned: Abandoned, job: &Header, pool: u64, is_alone: bool) -> Claimed {

@@ -251,3 +251,24 @@ on_both_backends! {
         assert_eq!(ledger.outcome(&job.job).await.unwrap().result.unwrap().get(), "\"kept\"");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quick_retry_is_not_made_once_a_later_copy_has_finished_the_job() {
+    let (backend, calls) = (Backend::memory(), Calls::default());
+    let ticket = Producer::new(backend.clone()).enqueue(note("a")).await.unwrap();
+    let message = backend.broker.peek("notes:main").await.unwrap().unwrap();
+    let mut later = backstop_job::Envelope::read_all(&message).unwrap().remove(0);
+    later.job.step = 2;
+    let seen = calls.clone();
+    let _worker = start(
+        &backend,
+        Pool::new(QUEUE).handle(move |Note(text)| {
+            seen.push(&text);
+            std::future::ready(if seen.total() == 1 { Err(Failure::transient("once")) } else { Ok(text) })
+        }),
+    );
+    sleep(millis(50)).await;
+    backend.broker.publish("notes:retry", vec![later.to_message().into()]).await;
+    sleep(secs(5)).await;
+    assert_eq!((ticket.outcome().await.unwrap().state, calls.total()), (State::Done, 2));
+}

@@ -136,7 +136,7 @@ impl RunningPool {
                 route,
                 lineup,
                 job,
-                claimed: claim.asked,
+                claim,
                 slot,
                 follow_ups: &mut follow_ups,
                 content,

@@ -56,7 +56,14 @@ impl<'a> Run<'a> {
                     if by.provider.refusal().is_none() && by.provider.can_afford_retry(called.share) =>
                 {
                     let _waiting = self.pool.signs.waits.enter();
-                    sleep(pause).await
+                    sleep(pause).await;
+                    // After a wipe, a later copy of the job may have finished it meanwhile.
+                    if Box::pin(self.pool.ledger.is_overtaken(self.claim, &self.job.job)).await {
+                        return Err(Failure::new(
+                            FailureKind::Deferred(Duration::ZERO),
+                            "it has lost its claim",
+                        ));
+                    }
                 }
                 _ => return Err(failure),
             }
@@ -79,7 +86,7 @@ impl<'a> Run<'a> {
         for (position, caller) in lineup.callers.iter().enumerate() {
             let called = match trace::is_on() {
                 true => Box::pin(self.call_in_span(caller, answered)).await,
-                false => caller.call_whole(self.job, self.claimed, answered).await,
+                false => caller.call_whole(self.job, self.claim.asked, answered).await,
             };
             if position <= lineup.own {
                 self.pool.monitor.note_version(self.tuning, position < lineup.own, &called);
@@ -108,7 +115,7 @@ impl<'a> Run<'a> {
 
     async fn call_in_span(&self, caller: &Caller, answered: &mut Answered) -> Called {
         let span = trace::call(&caller.guarded.provider.name, &self.job.job);
-        let called = caller.call_whole(self.job, self.claimed, answered).instrument(span.clone()).await;
+        let called = caller.call_whole(self.job, self.claim.asked, answered).instrument(span.clone()).await;
         if let Err(failure) = &called.reply {
             trace::note_failure(&span, failure.kind());
         }

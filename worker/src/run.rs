@@ -12,9 +12,8 @@ use crate::{
     turn::Slot,
 };
 use backstop_job::{Answer, Digest, Envelope, Failure, FailureKind, Level, Priority, ServedBy, Shelf};
-use backstop_ledger::{CacheKeys, Cached, FollowUp, Source};
+use backstop_ledger::{CacheKeys, Cached, Claim, FollowUp, Source};
 use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 /// One claimed job, under one version of the settings.
 pub(crate) struct Run<'a> {
@@ -23,7 +22,7 @@ pub(crate) struct Run<'a> {
     pub route: &'a Route,
     pub lineup: Lineup<'a>,
     pub job: &'a mut Arc<Envelope>,
-    pub claimed: Instant,
+    pub claim: &'a Claim,
     pub slot: &'a mut Slot,
     /// What the call that answered it asks for.
     pub follow_ups: &'a mut Vec<FollowUp>,
