@@ -83,6 +83,8 @@ test("only the selected are discarded or sent to review, and an export brings th
     (await fleet.api("GET", "review?tenant=some")).items.map(({ payload }) => payload),
     ["some #1"],
   );
+  // The first item makes the review shelf, which takes long enough for its progress to be shown.
+  if (await page.getByRole("dialog").isVisible()) await press(page.getByRole("dialog"), "Close");
 
   await press(page, "Import");
   await page
