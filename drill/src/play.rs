@@ -85,8 +85,9 @@ impl Drill {
             failed = traffic.keep_settling() => failed?,
             played = play.script() => played?,
         }
-        let (limit, is_out) =
-            (play.now() + self.options.late, |trail: &Trail| trail.fate == Fate::Unanswered);
+        let (limit, is_out) = (play.now() + self.options.late.max(self.bounds.recovery), |trail: &Trail| {
+            trail.fate == Fate::Unanswered
+        });
         while play.now() < limit && traffic.trails.lock().iter().any(is_out) {
             sleep(LOOK_AGAIN).await;
         }
@@ -174,7 +175,11 @@ impl Play<'_> {
         let settled = &trails[..self.traffic.settled.load(Relaxed)];
         let last_affected = settled.iter().rfind(|trail| trail.fate.is_affected()).map(|trail| trail.sent);
         let quiet_until = last_affected.unwrap_or_default().max(fault_ended) + self.drill.options.calm;
-        settled.last().is_some_and(|trail| trail.sent >= quiet_until)
+        // A backlog may be building behind the jobs that have settled.
+        let oldest_out = trails[settled.len()..].iter().find(|trail| trail.fate == Fate::Unanswered);
+        let usual = self.drill.options.calm + 2 * self.drill.options.latency;
+        oldest_out.is_none_or(|trail| self.now() < trail.sent + usual)
+            && settled.last().is_some_and(|trail| trail.sent >= quiet_until)
             && self.recording.looks.last().is_some_and(|look| look.guard <= Guard::Slowed)
     }
 

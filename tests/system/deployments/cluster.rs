@@ -37,6 +37,8 @@ async fn jobs_go_their_whole_way_and_the_parked_outlast_a_wipe_of_each_shard() {
         || async { (listed(&backend, Shelf::Dead).await.len(), listed(&backend, Shelf::Review).await.len()) };
     assert_eq!(within_limit(tickets[0].wait()).await.unwrap().state, State::Done);
     eventually("two are parked", || async { shelves().await == (1, 1) && calls.of("later") > 0 }).await;
+    // Until then, a wipe could wake an earlier copy of the dead job.
+    eventually("its copy is in the broker", || async { messages_in(&backend, "dead").await == 1 }).await;
 
     for (node, home) in nodes.iter().zip(HOMES) {
         let epoch = backend.store.epoch().await.unwrap();
